@@ -1,0 +1,1 @@
+"""People, organizations, projects, access, audit and encryption."""

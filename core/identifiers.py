@@ -1,0 +1,46 @@
+"""Ids, names and bearer secrets."""
+
+import hashlib
+import re
+import secrets
+import string
+import unicodedata
+
+from django.utils.translation import gettext as _
+
+from core.errors import Refused
+
+NAME_LENGTH = 90
+_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{NAME_LENGTH - 1}}}")
+
+
+def new_id(prefix: str) -> str:
+    """An id in the shape that HCP Terraform's clients expect, such as ws-h2Lk9TzQ0bXc4Rnm."""
+    return f"{prefix}-{''.join(secrets.choice(string.ascii_letters + string.digits) for _ in range(16))}"
+
+
+def new_secret() -> tuple[str, str]:
+    """A secret to hand out once, and the digest to store."""
+    secret = secrets.token_urlsafe(32)
+    return secret, digest(secret)
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def as_typed(text: str) -> str:
+    """Without the spaces and full-width forms that keyboards add."""
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+def clean_name(text: str, *, field: str = "name") -> str:
+    """A name that is safe in addresses. A refusal suggests the nearest one that would do."""
+    name = as_typed(text)
+    if _NAME.fullmatch(name):
+        return name
+    message = _("Use up to 90 letters (a to z), digits, hyphens and underscores, starting with a letter or digit.")
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    if nearest := "-".join(re.findall(r"[a-z0-9]+", unaccented.lower()))[:NAME_LENGTH]:
+        message += " " + _("Try “%(name)s”.") % {"name": nearest}
+    raise Refused(message, field=field)

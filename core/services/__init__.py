@@ -1,0 +1,1 @@
+"""Every write to people, organizations, teams and projects."""

@@ -1,0 +1,92 @@
+"""The first admin, accounts and their API tokens."""
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+from django.utils.crypto import constant_time_compare
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.errors import Refused
+from core.identifiers import digest, new_secret
+from core.models import ApiToken, Installation, Organization, User
+from core.services.organizations import create_organization
+
+
+def installation() -> Installation:
+    return Installation.objects.get_or_create(pk=1)[0]
+
+
+def needs_setup() -> bool:
+    return not User.objects.exists()
+
+
+def issue_setup_secret() -> str:
+    """The secret of the one-time link. Earlier links stop working."""
+    secret, stored = new_secret()
+    Installation.objects.update_or_create(pk=1, defaults={"setup_digest": stored})
+    return secret
+
+
+def is_setup_secret(secret: str) -> bool:
+    return needs_setup() and constant_time_compare(digest(secret), installation().setup_digest)
+
+
+@transaction.atomic
+def set_up(*, organization: str, email: str, password: str, name: str = "") -> tuple[User, Organization]:
+    # The write comes first, so that two set-ups at once take turns.
+    Installation.objects.filter(pk=installation().pk).update(setup_digest="")
+    if not needs_setup():
+        raise Refused(_("Formwork is already set up. Sign in, or ask an admin for an invitation."))
+    admin = create_account(email=email, password=password, name=name, is_site_admin=True)
+    return admin, create_organization(admin, organization)
+
+
+def clean_email(email: str) -> str:
+    email = User.normalize_username(email)
+    try:
+        validate_email(email)
+    except ValidationError as error:
+        raise Refused(" ".join(error.messages), field="email") from None
+    return email
+
+
+def create_account(*, email: str, password: str, name: str, is_site_admin: bool = False) -> User:
+    user = User(email=clean_email(email), name=name.strip(), is_site_admin=is_site_admin)
+    _store_password(user, password)
+    return user
+
+
+@transaction.atomic
+def change_password(actor: User, *, current_password: str, password: str) -> None:
+    if not actor.check_password(current_password):
+        raise Refused(_("This is not your current password."), field="current_password")
+    _store_password(actor, password)
+    _audit_everywhere(actor, "user.change_password")
+
+
+@transaction.atomic
+def create_token(actor: User, description: str) -> str:
+    secret, stored = new_secret()
+    ApiToken.objects.create(user=actor, description=description, secret_digest=stored)
+    _audit_everywhere(actor, "user.create_token")
+    return secret
+
+
+def user_with_token(secret: str) -> User | None:
+    return User.objects.filter(is_active=True, tokens__secret_digest=digest(secret)).first()
+
+
+def _store_password(user: User, password: str) -> None:
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Refused(" ".join(error.messages), field="password") from None
+    user.set_password(password)
+    user.save()
+
+
+def _audit_everywhere(actor: User, action: str) -> None:
+    for organization in Organization.objects.filter(memberships__user=actor):
+        audit.record(actor, organization, action, actor)

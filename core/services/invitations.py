@@ -1,0 +1,95 @@
+"""One-time links that bring a person into an organization."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import NotPermitted, Refused
+from core.identifiers import digest, new_secret
+from core.models import Grant, Invitation, Membership, Organization, Project, Team, User
+from core.roles import Action, Role
+from core.services.accounts import clean_email, create_account
+from core.services.organizations import members_of, require_own
+
+LIFETIME = timedelta(days=7)
+
+
+@transaction.atomic
+def invite(
+    actor: User,
+    organization: Organization,
+    *,
+    email: str,
+    is_admin: bool = False,
+    team: Team | None = None,
+    project: Project | None = None,
+    role: Role = Role.REQUESTER,
+) -> str:
+    """Return the link's secret. It replaces any earlier invitation to the same address."""
+    require(actor, Action.ADMINISTER, organization)
+    require_own(organization, team=team)
+    if project and project.organization_id != organization.pk:
+        raise NotPermitted
+    email = clean_email(email)
+    if members_of(organization).filter(email=email).exists():
+        raise Refused(_("This person is already a member."), field="email")
+    organization.invitations.filter(email=email).delete()
+    secret, stored = new_secret()
+    invitation = organization.invitations.create(
+        email=email,
+        secret_digest=stored,
+        expires_at=timezone.now() + LIFETIME,
+        invited_by=actor,
+        is_admin=is_admin,
+        team=team,
+        project=project,
+        role=role,
+    )
+    audit.record(actor, organization, "invitation.create", invitation, is_admin=is_admin)
+    return secret
+
+
+@transaction.atomic
+def withdraw(actor: User, invitation: Invitation) -> None:
+    require(actor, Action.ADMINISTER, invitation)
+    audit.record(actor, invitation.organization, "invitation.withdraw", invitation)
+    invitation.delete()
+
+
+def open_invitation(secret: str) -> Invitation | None:
+    """A link is good only while the person who made it is still an admin."""
+    return Invitation.objects.filter(
+        secret_digest=digest(secret),
+        expires_at__gt=timezone.now(),
+        organization__memberships__user=F("invited_by"),
+        organization__memberships__is_admin=True,
+    ).first()
+
+
+@transaction.atomic
+def accept_as_newcomer(secret: str, *, name: str, password: str) -> User:
+    invitation = open_invitation(secret)
+    if invitation is None or User.objects.filter(email=invitation.email).exists():
+        raise NotPermitted
+    user = create_account(email=invitation.email, password=password, name=name)
+    accept(user, secret)
+    return user
+
+
+@transaction.atomic
+def accept(actor: User, secret: str) -> None:
+    invitation = open_invitation(secret)
+    if invitation is None or invitation.email != actor.email:
+        raise NotPermitted
+    Membership.objects.create(organization=invitation.organization, user=actor, is_admin=invitation.is_admin)
+    if invitation.team:
+        invitation.team.members.add(actor)
+    if invitation.project:
+        Grant.objects.create(project=invitation.project, user=actor, role=invitation.role)
+    audit.record(actor, invitation.organization, "invitation.accept", invitation)
+    invitation.delete()

@@ -1,0 +1,53 @@
+"""Projects and the roles held in them."""
+
+from django.db import transaction
+from django.db.models import ProtectedError
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.identifiers import as_typed
+from core.models import Grant, Project, Team, User
+from core.roles import Action, Role
+from core.services.organizations import require_own
+
+
+@transaction.atomic
+def save_project(actor: User, project: Project, *, name: str, description: str = "") -> Project:
+    """Create or change a project."""
+    require(actor, Action.ADMINISTER, project if project.pk else project.organization)
+    project.name, project.description = as_typed(name), description
+    if project.organization.projects.filter(name__iexact=project.name).exclude(pk=project.pk).exists():
+        raise Refused(_("A project with this name exists already."), field="name")
+    project.save()
+    audit.record(actor, project.organization, "project.save", project)
+    return project
+
+
+@transaction.atomic
+def delete_project(actor: User, project: Project) -> None:
+    require(actor, Action.ADMINISTER, project.organization)
+    audit.record(actor, project.organization, "project.delete", project)
+    try:
+        project.delete()
+    except ProtectedError:
+        raise Refused(_("This project has workspaces or their history, so it cannot be deleted.")) from None
+
+
+@transaction.atomic
+def grant_role(actor: User, project: Project, holder: User | Team, role: Role) -> Grant:
+    require(actor, Action.ADMINISTER, project)
+    user, team = (holder, None) if isinstance(holder, User) else (None, holder)
+    require_own(project.organization, user=user, team=team)
+    grant = Grant.objects.get_or_create(project=project, user=user, team=team, role=role)[0]
+    audit.record(actor, project.organization, "project.grant_role", project, holder=str(holder), role=role)
+    return grant
+
+
+@transaction.atomic
+def revoke_role(actor: User, grant: Grant) -> None:
+    require(actor, Action.ADMINISTER, grant)
+    project, holder = grant.project, str(grant.user or grant.team)
+    audit.record(actor, project.organization, "project.revoke_role", project, holder=holder, role=grant.role)
+    grant.delete()

@@ -1,0 +1,1 @@
+"""Everything that reads modules or starts OpenTofu. Nothing here knows Django."""

@@ -1,0 +1,30 @@
+"""Size and time limits. Each is read from the environment as FORMWORK_<NAME>."""
+
+import os
+from enum import Enum
+
+MEGABYTE = 1024 * 1024
+
+
+class Limit(Enum):
+    ARCHIVE_BYTES = "MAX_ARCHIVE_BYTES", 100 * MEGABYTE
+    UNPACKED_BYTES = "MAX_UNPACKED_BYTES", 500 * MEGABYTE
+    ARCHIVE_FILES = "MAX_ARCHIVE_FILES", 20_000
+    VALUE_BYTES = "MAX_VALUE_BYTES", 256 * 1024
+    NESTING = "MAX_NESTING", 32
+    STATE_BYTES = "MAX_STATE_BYTES", 200 * MEGABYTE
+    LOG_BYTES = "MAX_LOG_BYTES", 50 * MEGABYTE
+    CHECK_SECONDS = "CHECK_TIMEOUT_SECONDS", 10
+    READ_SECONDS = "READ_TIMEOUT_SECONDS", 120
+    PLAN_SECONDS = "PLAN_TIMEOUT_SECONDS", 2 * 3600
+    APPLY_SECONDS = "APPLY_TIMEOUT_SECONDS", 24 * 3600
+
+    @property
+    def setting(self) -> str:
+        return f"FORMWORK_{self.value[0]}"
+
+    def get(self) -> int:
+        return int(os.environ.get(self.setting, self.value[1]))
+
+    def __str__(self) -> str:
+        return f"{self.setting} = {self.get():,}"

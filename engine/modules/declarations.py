@@ -1,0 +1,65 @@
+"""A module's blocks in the author's order, with override files merged as the engine merges them."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.errors import ModuleError
+from engine.modules.outline import Block, Expression, outline
+
+_CONFIGURATION = re.compile(r"(?P<stem>[^.].*)\.(?P<language>tf|tofu)(?P<json>\.json)?")
+
+
+@dataclass
+class Declarations:
+    variables: dict[str, Block] = field(default_factory=dict)
+    locals: dict[str, Expression] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
+    configured_providers: set[str] = field(default_factory=set)
+
+
+def is_configuration(path: Path) -> bool:
+    return bool(_CONFIGURATION.fullmatch(path.name)) and path.is_file()
+
+
+def read_declarations(folder: Path) -> Declarations:
+    found = Declarations()
+    for path in sorted(_loaded_files(folder), key=_load_order):
+        for block in outline(path.read_text(encoding="utf-8-sig", errors="replace"), path.name).blocks:
+            if block.kind == "variable":
+                found.variables.setdefault(block.labels[0], block).attributes |= block.attributes
+            elif block.kind == "locals":
+                found.locals |= block.attributes
+            elif block.kind == "output":
+                found.outputs.append(block.labels[0])
+            elif block.kind == "provider" and "alias" not in block.attributes:
+                found.configured_providers.add(block.labels[0])
+            elif block.kind == "terraform":
+                _refuse_own_state_handling(block, _is_override(path))
+    return found
+
+
+def _refuse_own_state_handling(settings: Block, in_override: bool) -> None:
+    for block in settings.blocks:
+        if block.kind == "encryption":
+            raise ModuleError(f"{block.place}: remove the encryption block. Formwork encrypts state itself.")
+        if in_override and block.kind in ("backend", "cloud"):
+            raise ModuleError(
+                f"{block.place}: an override file may not set a {block.kind}, because Formwork keeps the state."
+            )
+
+
+def _loaded_files(folder: Path) -> list[Path]:
+    """A .tofu file hides the .tf file of the same name."""
+    paths = [path for path in folder.iterdir() if is_configuration(path)]
+    hidden = {re.sub(r"\.tofu(\.json)?$", r".tf\1", path.name) for path in paths if ".tofu" in path.suffixes}
+    return [path for path in paths if path.name not in hidden]
+
+
+def _is_override(path: Path) -> bool:
+    return bool(re.fullmatch(r"(.*_)?override\.(tf|tofu)(\.json)?", path.name))
+
+
+def _load_order(path: Path) -> tuple[bool, bool, str]:
+    # Questions follow this order, and variables.tf is where authors put the main ones.
+    return _is_override(path), not path.name.startswith("variables.") or _is_override(path), path.name

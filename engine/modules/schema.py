@@ -1,0 +1,78 @@
+"""What is known about a module once it has been read. Published versions store this as JSON."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from engine.modules.types import Type
+
+FORMAT = 1
+
+
+@dataclass
+class Rule:
+    """A validation rule as a .tf.json file writes it, with all that it uses, directly or not."""
+
+    condition: Any
+    error_message: Any
+    variables: list[str]
+    locals: list[str]
+    reads_files: bool
+
+
+@dataclass
+class Input:
+    name: str
+    type: Type
+    type_source: str = "any"
+    description: str = ""
+    required: bool = False
+    default: Any = None
+    sensitive: bool = False
+    ephemeral: bool = False
+    nullable: bool = True
+    deprecated: str = ""
+    rules: list[Rule] = field(default_factory=list)
+
+
+@dataclass
+class Output:
+    name: str
+    description: str = ""
+    sensitive: bool = False
+
+
+@dataclass
+class Provider:
+    name: str
+    source: str
+    constraint: str = ""
+    configured: bool = False
+
+
+@dataclass
+class Schema:
+    inputs: dict[str, Input]
+    outputs: list[Output]
+    resources: list[str]
+    providers: list[Provider]
+    remote_modules: list[str]
+    rule_locals: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Schema":
+        return cls(
+            inputs={name: _input_from_json(item) for name, item in data["inputs"].items()},
+            outputs=[Output(**item) for item in data["outputs"]],
+            resources=data["resources"],
+            providers=[Provider(**item) for item in data["providers"]],
+            remote_modules=data["remote_modules"],
+            rule_locals=data["rule_locals"],
+        )
+
+
+def _input_from_json(data: dict[str, Any]) -> Input:
+    rules = [Rule(**rule) for rule in data["rules"]]
+    return Input(**data | {"type": Type.from_json(data["type"]), "rules": rules})

@@ -1,0 +1,60 @@
+"""What a state file says exists."""
+
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from engine import values
+from engine.errors import EngineError
+from engine.masking import Masker
+
+
+class Resource(TypedDict):
+    address: str
+    type: str
+    tainted: bool
+
+
+class Output(TypedDict):
+    value: Any
+    sensitive: bool
+
+
+@dataclass(frozen=True)
+class State:
+    serial: int
+    lineage: str
+    resources: list[Resource]
+    outputs: dict[str, Output]
+
+
+def read_state(content: bytes, masker: Masker) -> State:
+    """Summarise a state. An output that holds a known secret is sensitive, marked or not."""
+    try:
+        data = values.loads(content)
+        return State(
+            serial=int(data["serial"]),
+            lineage=str(data["lineage"]),
+            resources=[
+                Resource(
+                    address=masker.mask(_address(resource, instance)),
+                    type=resource["type"],
+                    tainted=instance.get("status") == "tainted",
+                )
+                for resource in data["resources"] or []
+                if resource["mode"] == "managed"
+                for instance in resource["instances"]
+            ],
+            outputs={
+                name: Output(
+                    value=output["value"], sensitive=output.get("sensitive") or masker.finds(output["value"])
+                )
+                for name, output in (data.get("outputs") or {}).items()
+            },
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise EngineError("This is not a state file.") from error
+
+
+def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:
+    address = ".".join(filter(None, (resource.get("module"), resource["type"], resource["name"])))
+    return f"{address}[{values.dumps(instance['index_key'])}]" if "index_key" in instance else address

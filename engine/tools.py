@@ -1,0 +1,90 @@
+"""Where fetched programs and providers live, and which versions are pinned."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from engine.errors import ToolError
+from engine.versions import satisfies
+
+OPENTOFU = "opentofu"
+PROVIDER_PREFIX = "terraform-provider-"
+PINNED = {
+    OPENTOFU: "1.11.5",
+    "terraform-provider-aws": "6.46.0",
+    "terraform-provider-local": "2.9.0",
+    "terraform-provider-null": "3.3.0",
+    "terraform-provider-postgresql": "1.26.0",
+    "terraform-provider-random": "3.9.0",
+    "terraform-provider-time": "0.14.0",
+    "terraform-provider-tls": "4.3.0",
+}
+# conda-forge files every provider under hashicorp/, wherever it is really published.
+PUBLISHERS = {"postgresql": "cyrilgdn"}
+_PROGRAM_NAMES = {OPENTOFU: "tofu", "bubblewrap": "bwrap", "postgresql": "postgres"}
+
+
+def tools_dir() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("FORMWORK_TOOLS_DIR") or cache / "formwork").absolute()
+
+
+def mirror_dir() -> Path:
+    return tools_dir() / "providers"
+
+
+def mirror_only() -> bool:
+    return os.environ.get("FORMWORK_PROVIDER_MIRROR_ONLY", "").lower() in {"1", "true", "yes", "on"}
+
+
+def prefix(name: str) -> Path:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name):
+        raise ToolError(f"“{name}” is not a package name. An example is terraform-provider-random.")
+    return tools_dir() / "packages" / f"{name}-{PINNED.get(name, 'unpinned')}"
+
+
+def finished_marker(name: str) -> Path:
+    return prefix(name) / ".installed"
+
+
+def is_installed(name: str) -> bool:
+    return finished_marker(name).exists()
+
+
+def fetch_command(name: str) -> list[str]:
+    # A process of its own keeps the resolver's threads and memory out of servers that fork.
+    return [sys.executable, "-P", "-m", "engine.fetch", name]
+
+
+def install(name: str) -> None:
+    """Fetch a package unless it is there, with progress on standard error."""
+    if not is_installed(name) and subprocess.run(fetch_command(name), check=False).returncode:
+        raise ToolError(f"{name} could not be fetched from conda-forge into {tools_dir()}.")
+
+
+def path(name: str) -> Path:
+    """The program that a package provides, fetched on first need."""
+    if name == OPENTOFU and (own := os.environ.get("FORMWORK_OPENTOFU_PATH")):
+        return Path(own).absolute()
+    install(name)
+    if name.startswith(PROVIDER_PREFIX):
+        return next(prefix(name).glob(f"plugins/**/{name}*"))
+    program = prefix(name) / "bin" / _PROGRAM_NAMES.get(name, name)
+    if not program.exists():
+        raise ToolError(f"{name} has no program of its own name. Its files are in {prefix(name)}.")
+    return program
+
+
+def providers_to_fetch(requirements: Iterable[tuple[str, str]]) -> list[str]:
+    """The pinned packages, not yet here, that would meet these (source, constraint) pairs."""
+    packages = []
+    for source, constraint in requirements:
+        publisher, _, kind = source.rpartition("/")
+        name = PROVIDER_PREFIX + kind
+        pinned = name in PINNED and publisher == PUBLISHERS.get(kind, "hashicorp")
+        if pinned and satisfies(PINNED[name], constraint) and not is_installed(name):
+            packages.append(name)
+    return packages

@@ -1,0 +1,58 @@
+"""Module values as JSON. Numbers are int or Decimal, never float, so no digit is lost."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import simplejson
+
+Values = dict[str, Any]
+
+
+def loads(text: str | bytes) -> Any:
+    return simplejson.loads(text, use_decimal=True)
+
+
+def dumps(value: Any, *, indent: int | None = None) -> str:
+    return simplejson.dumps(value, use_decimal=True, ensure_ascii=False, indent=indent)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | Decimal) and not isinstance(value, bool)
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, a number without an exponent, anything else as indented JSON."""
+    if isinstance(value, str):
+        return value
+    return format(value, "f") if isinstance(value, Decimal) else dumps(value, indent=2)
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equality in which `true` is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def children(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for child in children(value):
+            yield from leaves(child)
+    else:
+        yield value
+
+
+def depth(value: Any) -> int:
+    levels, level = 0, [value]
+    while level := [child for item in level for child in children(item)]:
+        levels += 1
+    return levels

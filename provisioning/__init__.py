@@ -1,0 +1,1 @@
+"""Workspaces and everything that happens to them."""

@@ -1,0 +1,1 @@
+"""Offerings, and the orders, changes, upgrades and deletions made through forms."""

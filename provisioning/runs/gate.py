@@ -1,0 +1,32 @@
+"""The one gate between a plan and its apply."""
+
+from django.utils.translation import gettext as _
+
+from provisioning.runs.models import Run, Status
+from provisioning.runs.transitions import move
+from provisioning.workspaces.models import Workspace
+
+
+def lock_notice(workspace: Workspace) -> str:
+    return _("%(person)s has locked this workspace. Nothing runs until an admin unlocks it.") % {
+        "person": workspace.locked_by
+    }
+
+
+def reasons_to_wait(run: Run) -> list[str]:
+    """Why this planned run may not apply yet, each a sentence that the reader can act on."""
+    workspace = Workspace.objects.get(pk=run.workspace_id)
+    state = workspace.current_state()
+    reasons = []
+    if not run.auto_apply and run.confirmed_by_id is None:
+        reasons.append(_("Nothing happens until this plan is confirmed."))
+    if workspace.locked_by_id:
+        reasons.append(lock_notice(workspace))
+    if run.planned_state_id != (state.pk if state else None):
+        reasons.append(_("The workspace has changed since this plan was made. Discard it and try again."))
+    return reasons
+
+
+def apply_if_clear(run: Run) -> None:
+    if run.status == Status.PLANNED and not reasons_to_wait(run):
+        move(run, Status.APPLY_QUEUED)

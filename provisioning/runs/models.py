@@ -1,0 +1,168 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from core.encryption import EncryptedBytesField, EncryptedJSONField
+from core.models import Record, User
+from core.roles import Action
+from engine.masking import Masker
+from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
+
+
+class Status(models.TextChoices):
+    """HCP Terraform's names. Its clients refuse any other."""
+
+    PENDING = "pending"
+    PLAN_QUEUED = "plan_queued"
+    PLANNING = "planning"
+    PLANNED = "planned"
+    APPLY_QUEUED = "apply_queued"
+    APPLYING = "applying"
+    APPLIED = "applied"
+    PLANNED_AND_FINISHED = "planned_and_finished"
+    DISCARDED = "discarded"
+    ERRORED = "errored"
+    CANCELED = "canceled"
+
+
+QUEUED = (Status.PLAN_QUEUED, Status.APPLY_QUEUED)
+RUNNING = (Status.PLANNING, Status.APPLYING)
+SUCCEEDED = (Status.APPLIED, Status.PLANNED_AND_FINISHED)
+FINISHED = (*SUCCEEDED, Status.DISCARDED, Status.ERRORED, Status.CANCELED)
+
+
+class Purpose(models.TextChoices):
+    ORDER = "order"
+    CHANGE = "change"
+    UPGRADE = "upgrade"
+    # Destroy, then archive the workspace.
+    DELETE = "delete"
+    # Destroy, and keep the workspace.
+    DESTROY = "destroy"
+
+
+DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+
+    def unfinished(self) -> Self:
+        return self.exclude(status__in=FINISHED)
+
+
+class Run(Record):
+    id_prefix = "run"
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="runs")
+    number = models.PositiveIntegerField()
+    configuration = models.ForeignKey(ConfigurationVersion, models.PROTECT, related_name="+")
+    purpose = models.CharField(max_length=20, choices=Purpose.choices)
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # The same key from the same person is the same request, however often it arrives.
+    request_key = models.CharField(max_length=64)
+    auto_apply = models.BooleanField()
+
+    # The answers that this run wants. They reach the workspace when it succeeds.
+    answers = EncryptedJSONField(default=dict)
+    secret_answers = models.JSONField(default=list)
+    # Fixed when planning starts, so that the apply sees what the plan saw. Emptied at the end.
+    environment = EncryptedJSONField(default=dict)
+    secrets = EncryptedJSONField(default=list)
+
+    # Written only by `transitions.move`.
+    status = models.CharField(max_length=30, choices=Status.choices, default=Status.PENDING)
+    status_at = models.DateTimeField(default=timezone.now)
+    planned_at = models.DateTimeField(null=True)
+    apply_started_at = models.DateTimeField(null=True)
+    planned_state = models.ForeignKey(StateVersion, models.PROTECT, null=True, related_name="+")
+    confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    stop_requested_at = models.DateTimeField(null=True)
+    stopped_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    # Why it ended badly: a list of {"summary", "detail", "address"}.
+    errors = EncryptedJSONField(default=list)
+
+    # The lease of the phase that is running.
+    heartbeat_at = models.DateTimeField(null=True)
+    token_digest = models.CharField(max_length=64, blank=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["status", "status_at"])]
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "number"], name="run_number"),
+            models.UniqueConstraint(fields=["created_by", "request_key"], name="run_request_key"),
+            models.UniqueConstraint(
+                fields=["workspace"],
+                condition=~Q(status__in=(Status.PENDING, *FINISHED)),
+                name="one_active_run",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.workspace} #{self.number}"
+
+    @property
+    def is_destroy(self) -> bool:
+        return self.purpose in DESTROYING
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in FINISHED
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.status in SUCCEEDED
+
+    @property
+    def masker(self) -> Masker:
+        return Masker(self.secrets)
+
+    @property
+    def lasting_answers(self) -> dict[str, object]:
+        """The answers without those that are ephemeral, which live only as long as the run."""
+        inputs = self.configuration.module_version.schema.inputs
+        return {name: value for name, value in self.answers.items() if not inputs[name].ephemeral}
+
+
+class SavedPlan(models.Model):
+    """The planned folder, kept until the run ends, so that any worker can apply it."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    bundle = EncryptedBytesField()
+
+
+class ResourceChange(models.Model):
+    """One line of the plan, and how far the apply has come with it."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="changes")
+    address = models.TextField()
+    type = models.CharField(max_length=200)
+    action = models.CharField(max_length=10)
+    attributes = EncryptedJSONField()
+    # waiting, working, done or failed.
+    progress = models.CharField(max_length=10, default="waiting")
+    # A replacement takes two steps: one creation and one deletion.
+    steps_left = models.SmallIntegerField()
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["run", "address"])]
+
+
+class LogChunk(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="log_chunks")
+    phase = models.CharField(max_length=10)
+    text = EncryptedBytesField()
+
+    class Meta:
+        ordering = ["id"]
+
+
+class Worker(models.Model):
+    name = models.CharField(primary_key=True, max_length=255)
+    slots = models.PositiveIntegerField()
+    seen_at = models.DateTimeField()

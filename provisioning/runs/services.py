@@ -1,0 +1,134 @@
+"""What people do to runs, and the locks that hold runs back."""
+
+from collections.abc import Collection
+
+from django.db import transaction
+from django.db.models import Max
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.models import User
+from core.roles import Action
+from engine.values import Values
+from provisioning.runs.gate import apply_if_clear
+from provisioning.runs.models import QUEUED, RUNNING, Purpose, Run, Status
+from provisioning.runs.transitions import move, start_next, wake_a_worker
+from provisioning.workspaces.models import ConfigurationVersion, Workspace
+from provisioning.workspaces.services import require_live, take_turn
+
+
+def run_for_request(actor: User, request_key: str) -> Run | None:
+    return Run.objects.permitted(actor, Action.VIEW).filter(created_by=actor, request_key=request_key).first()
+
+
+def require_open_for_runs(workspace: Workspace) -> None:
+    require_live(workspace)
+    if workspace.runs.unfinished().filter(purpose=Purpose.DELETE).exists():
+        raise Refused(_("This workspace is being deleted."))
+
+
+@transaction.atomic
+def queue_run(
+    actor: User,
+    configuration: ConfigurationVersion,
+    purpose: Purpose,
+    *,
+    answers: Values,
+    secret_answers: Collection[str],
+    request_key: str,
+) -> Run:
+    workspace = take_turn(configuration.workspace)
+    require(actor, Action.ADMINISTER if purpose == Purpose.DESTROY else Action.MANAGE, workspace)
+    require_open_for_runs(workspace)
+    run = workspace.runs.create(
+        number=(workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1,
+        configuration=configuration,
+        purpose=purpose,
+        created_by=actor,
+        request_key=request_key,
+        # Typing the name was the confirmation of a delete; a plain destroy shows its plan first.
+        auto_apply={Purpose.DELETE: True, Purpose.DESTROY: False}.get(purpose, workspace.auto_apply),
+        answers=answers,
+        secret_answers=sorted(secret_answers),
+    )
+    audit.record(actor, workspace.organization, "run.create", run, purpose=purpose)
+    start_next(workspace)
+    run.refresh_from_db()
+    return run
+
+
+def action_to_decide(run: Run) -> Action:
+    """Only admins may queue a plain destroy, so only they may let one go ahead."""
+    return Action.ADMINISTER if run.purpose == Purpose.DESTROY else Action.DECIDE
+
+
+@transaction.atomic
+def confirm(actor: User, run: Run) -> None:
+    run = _fresh(actor, action_to_decide(run), run)
+    if run.confirmed_by_id == actor.pk:
+        return
+    _require_planned(run)
+    run.confirmed_by = actor
+    run.save(update_fields=["confirmed_by"])
+    audit.record(actor, run.workspace.organization, "run.confirm", run)
+    apply_if_clear(run)
+
+
+@transaction.atomic
+def discard(actor: User, run: Run) -> None:
+    run = _fresh(actor, Action.DECIDE, run)
+    if run.status != Status.DISCARDED:
+        _require_planned(run)
+        move(run, Status.DISCARDED, stopped_by=actor)
+        audit.record(actor, run.workspace.organization, "run.discard", run)
+
+
+@transaction.atomic
+def cancel(actor: User, run: Run) -> None:
+    """A running engine is asked to stop, and saves what it has made so far."""
+    run = _fresh(actor, Action.MANAGE, run)
+    if run.status in (Status.CANCELED, Status.DISCARDED):
+        return
+    if run.is_finished:
+        raise Refused(_("This run has already finished."))
+    if run.status in RUNNING:
+        Run.objects.filter(pk=run.pk).update(stop_requested_at=timezone.now(), stopped_by=actor)
+    else:
+        move(run, Status.DISCARDED if run.status == Status.PLANNED else Status.CANCELED, stopped_by=actor)
+    audit.record(actor, run.workspace.organization, "run.cancel", run)
+
+
+@transaction.atomic
+def lock(actor: User, workspace: Workspace, reason: str = "") -> None:
+    """A phase that is running finishes. No other starts."""
+    require(actor, Action.ADMINISTER, workspace)
+    require_live(workspace)
+    if not Workspace.objects.filter(pk=workspace.pk, locked_by=None).update(locked_by=actor, lock_reason=reason):
+        raise Refused(_("This workspace is already locked."))
+    audit.record(actor, workspace.organization, "workspace.lock", workspace, reason=reason)
+
+
+@transaction.atomic
+def unlock(actor: User, workspace: Workspace) -> None:
+    require(actor, Action.ADMINISTER, workspace)
+    Workspace.objects.filter(pk=workspace.pk).update(locked_by=None, lock_reason="")
+    audit.record(actor, workspace.organization, "workspace.unlock", workspace)
+    if first := workspace.runs.unfinished().order_by("number").first():
+        if first.status in QUEUED:
+            wake_a_worker()
+        apply_if_clear(first)
+        start_next(workspace)
+
+
+def _fresh(actor: User, action: Action, run: Run) -> Run:
+    require(actor, action, run)
+    take_turn(run.workspace)
+    return Run.objects.get(pk=run.pk)
+
+
+def _require_planned(run: Run) -> None:
+    if run.status != Status.PLANNED:
+        raise Refused(_("This run is no longer waiting for a decision."))

@@ -1,0 +1,74 @@
+"""The transition table, and the one function that writes a run's status."""
+
+from typing import Any
+
+from celery import current_app
+from django.db import transaction
+from django.utils import timezone
+
+from provisioning.runs.models import FINISHED, QUEUED, Purpose, Run, SavedPlan, Status
+from provisioning.variables.services import store_answers
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import archive, take_turn
+
+LOOK_TASK = "formwork.look"
+TRANSITIONS = {
+    Status.PENDING: {Status.PLAN_QUEUED, Status.CANCELED},
+    Status.PLAN_QUEUED: {Status.PLANNING, Status.CANCELED},
+    Status.PLANNING: {Status.PLANNED, Status.PLANNED_AND_FINISHED, Status.ERRORED, Status.CANCELED},
+    Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED},
+    Status.APPLY_QUEUED: {Status.APPLYING, Status.CANCELED},
+    Status.APPLYING: {Status.APPLIED, Status.ERRORED, Status.CANCELED},
+}
+
+
+@transaction.atomic
+def move(run: Run, target: Status, **fields: Any) -> bool:
+    """Move the run on from the status it was read with. False if someone else moved it first."""
+    if target not in TRANSITIONS.get(Status(run.status), ()):
+        raise ValueError(f"A run cannot go from {run.status} to {target}.")
+    workspace = take_turn(run.workspace)
+    # A token is good for one phase only.
+    fields = {"status": target, "status_at": timezone.now(), "token_digest": ""} | fields
+    if target in FINISHED:
+        fields |= {"answers": run.lasting_answers, "environment": {}, "secrets": []}
+    if not Run.objects.filter(pk=run.pk, status=run.status).update(**fields):
+        return False
+    for name, value in fields.items():
+        setattr(run, name, value)
+    if target in QUEUED:
+        wake_a_worker()
+    elif target in FINISHED:
+        SavedPlan.objects.filter(run=run).delete()
+        if run.has_succeeded:
+            _record_success(run, workspace)
+        start_next(workspace)
+    return True
+
+
+@transaction.atomic
+def start_next(workspace: Workspace) -> None:
+    """Queue the workspace's oldest unfinished run, if it is still waiting for its turn."""
+    if take_turn(workspace).locked_by_id is None:
+        first = workspace.runs.unfinished().order_by("number").first()
+        if first and first.status == Status.PENDING:
+            move(first, Status.PLAN_QUEUED)
+
+
+def wake_a_worker() -> None:
+    """The message says only "look". If it is lost, the sweep sends another."""
+
+    def send() -> None:
+        # A connection of its own, because the caller may be a forked process.
+        with current_app.connection_for_write() as connection:
+            current_app.send_task(LOOK_TASK, connection=connection, retry=False)
+
+    transaction.on_commit(send, robust=True)
+
+
+def _record_success(run: Run, workspace: Workspace) -> None:
+    if not run.is_destroy:
+        Workspace.objects.filter(pk=workspace.pk).update(configuration=run.configuration)
+        store_answers(workspace, run.answers, run.secret_answers)
+    elif run.purpose == Purpose.DELETE:
+        archive(run.created_by, workspace)

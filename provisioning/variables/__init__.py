@@ -1,0 +1,1 @@
+"""Terraform and environment variables, and which of them wins."""

@@ -1,0 +1,101 @@
+import re
+from collections.abc import Collection
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.identifiers import as_typed
+from core.models import User
+from core.roles import Action
+from engine import values
+from engine.errors import EngineError
+from engine.limits import Limit
+from engine.modules.constants import evaluate
+from engine.process import is_reserved
+from provisioning.variables.models import Category, Scope, Variable, organization_of
+from provisioning.workspaces.models import Workspace
+
+_KEYS = {Category.TERRAFORM: r"[^\W\d][\w-]*", Category.ENVIRONMENT: r"[A-Za-z_][A-Za-z0-9_]*"}
+
+
+def set_variable(
+    actor: User,
+    scope: Scope,
+    *,
+    category: Category,
+    key: str,
+    value: str | None,
+    hcl: bool = False,
+    sensitive: bool = False,
+    description: str = "",
+) -> Variable:
+    """Create or replace. A value of None keeps the stored one, and a sensitive variable stays so."""
+    require(actor, Action.ADMINISTER, scope)
+    key = _clean_key(category, key)
+    parsed = None if value is None else _parse(category, value, hcl)
+    with transaction.atomic():
+        variable = scope.variables.filter(category=category, key=key).first()
+        if variable is None:
+            variable = scope.variables.create(category=category, key=key, value="")
+        if value is not None:
+            variable.value, variable.hcl = parsed, hcl
+        variable.sensitive |= sensitive
+        variable.description, variable.is_answer = description, False
+        variable.save()
+        audit.record(actor, organization_of(scope), "variable.set", scope, key=key, category=category)
+    return variable
+
+
+@transaction.atomic
+def delete_variable(actor: User, variable: Variable) -> None:
+    require(actor, Action.ADMINISTER, variable)
+    if variable.is_answer:
+        raise Refused(_("This value is an answer in the form. Use “Change” to alter it."))
+    scope = variable.scope
+    audit.record(actor, organization_of(scope), "variable.delete", scope, key=variable.key)
+    variable.delete()
+
+
+def store_answers(workspace: Workspace, answers: values.Values, secret_answers: Collection[str]) -> None:
+    """Make these the workspace's answers. A variable that an admin has set there stays."""
+    workspace.variables.filter(is_answer=True).delete()
+    taken = set(workspace.variables.filter(category=Category.TERRAFORM).values_list("key", flat=True))
+    for key, value in answers.items():
+        if key not in taken:
+            workspace.variables.create(
+                category=Category.TERRAFORM,
+                key=key,
+                value=value,
+                hcl=not isinstance(value, str),
+                sensitive=key in secret_answers,
+                is_answer=True,
+            )
+
+
+def _clean_key(category: Category, key: str) -> str:
+    key = as_typed(key)
+    if not re.fullmatch(_KEYS[category], key):
+        raise Refused(_("Use letters, digits and underscores, and do not start with a digit."), field="key")
+    if category == Category.ENVIRONMENT and is_reserved(key):
+        raise Refused(_("Formwork controls %(key)s itself, so it cannot be set.") % {"key": key}, field="key")
+    return key
+
+
+def _parse(category: Category, text: str, hcl: bool) -> object:
+    if len(text.encode()) > Limit.VALUE_BYTES.get():
+        raise Refused(
+            _("The value is larger than the limit (%(limit)s).") % {"limit": Limit.VALUE_BYTES}, field="value"
+        )
+    if "\0" in text:
+        raise Refused(_("The value holds a null character."), field="value")
+    if not hcl:
+        return text
+    if category == Category.ENVIRONMENT:
+        raise Refused(_("An environment variable is always plain text."), field="hcl")
+    try:
+        return evaluate(text)
+    except EngineError as error:
+        raise Refused(str(error), field="value") from None

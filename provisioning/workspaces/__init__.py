@@ -1,0 +1,1 @@
+"""Workspaces, their locks, configuration versions and state versions."""

@@ -1,0 +1,112 @@
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import NotPermitted, Refused
+from core.identifiers import clean_name
+from core.models import Organization, Project, Team, User
+from core.roles import Action
+from core.services.organizations import require_own
+from engine.masking import Masker
+from engine.state import read_state
+from provisioning.workspaces.models import StateVersion, Workspace
+
+
+def take_turn(workspace: Workspace) -> Workspace:
+    """A fresh copy, held until the transaction ends, so that changes to one workspace go in turn."""
+    return Workspace.objects.select_for_update().get(pk=workspace.pk)
+
+
+def require_live(workspace: Workspace) -> None:
+    if workspace.archived_at:
+        raise Refused(_("This workspace has been deleted."))
+
+
+def free_name(organization: Organization, name: str) -> str:
+    name = clean_name(name)
+    if organization.workspaces.filter(name__iexact=name, archived_at=None).exists():
+        raise Refused(_("The name “%(name)s” is taken. Choose another.") % {"name": name}, field="name")
+    return name
+
+
+@transaction.atomic
+def create_workspace(
+    actor: User, project: Project, *, name: str, auto_apply: bool, team: Team | None = None
+) -> Workspace:
+    require(actor, Action.ORDER, project)
+    if team and not actor.teams.filter(pk=team.pk, organization=project.organization).exists():
+        raise NotPermitted
+    workspace = project.workspaces.create(
+        organization=project.organization,
+        name=free_name(project.organization, name),
+        owner=actor,
+        team=team,
+        auto_apply=auto_apply,
+    )
+    audit.record(actor, project.organization, "workspace.create", workspace)
+    return workspace
+
+
+@transaction.atomic
+def set_apply_method(actor: User, workspace: Workspace, *, auto_apply: bool) -> None:
+    """Runs that are already queued keep the method they were made with."""
+    require(actor, Action.MANAGE, workspace)
+    Workspace.objects.filter(pk=workspace.pk).update(auto_apply=auto_apply)
+    audit.record(actor, workspace.organization, "workspace.set_apply_method", workspace, auto_apply=auto_apply)
+
+
+@transaction.atomic
+def set_owner(actor: User, workspace: Workspace, *, owner: User, team: Team | None) -> None:
+    require(actor, Action.ADMINISTER, workspace)
+    require_own(workspace.organization, user=owner, team=team)
+    Workspace.objects.filter(pk=workspace.pk).update(owner=owner, team=team)
+    detail = {"owner": owner.email, "team": team.name if team else None}
+    audit.record(actor, workspace.organization, "workspace.set_owner", workspace, **detail)
+
+
+def archive(actor: User, workspace: Workspace) -> bool:
+    """Archive the workspace with its history, unless it still manages something."""
+    if workspace.resources():
+        return False
+    Workspace.objects.filter(pk=workspace.pk).update(archived_at=timezone.now())
+    audit.record(actor, workspace.organization, "workspace.archive", workspace)
+    return True
+
+
+def store_state(workspace: Workspace, content: bytes, *, run_id: str, masker: Masker) -> StateVersion:
+    """For the state backend and the worker, which have already established the run's right to write."""
+    state = read_state(content, masker)
+    with transaction.atomic():
+        previous = take_turn(workspace).current_state()
+        if previous and (previous.lineage != state.lineage or previous.serial > state.serial):
+            raise Refused("This state does not follow from the stored one.")
+        return workspace.state_versions.create(
+            number=previous.number + 1 if previous else 1,
+            serial=state.serial,
+            lineage=state.lineage,
+            run_id=run_id,
+            size=len(content),
+            resource_count=len(state.resources),
+            resources=state.resources,
+            outputs=state.outputs,
+            content=content,
+        )
+
+
+def download_state(actor: User, state: StateVersion) -> bytes:
+    require(actor, Action.ADMINISTER, state)
+    audit.record(actor, state.workspace.organization, "state.download", state)
+    return bytes(state.content)
+
+
+def reveal_output(actor: User, workspace: Workspace, name: str) -> Any:
+    require(actor, Action.REVEAL, workspace)
+    state = workspace.current_state()
+    if state is None or name not in state.outputs:
+        raise NotPermitted
+    audit.record(actor, workspace.organization, "output.reveal", workspace, output=name)
+    return state.outputs[name]["value"]

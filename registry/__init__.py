@@ -1,0 +1,1 @@
+"""The private registry: modules and their immutable versions."""

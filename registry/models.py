@@ -1,0 +1,88 @@
+from functools import lru_cache
+from typing import Self
+
+from django.db import models
+from semver import Version
+
+from core.encryption import EncryptedBytesField, EncryptedJSONField
+from core.identifiers import NAME_LENGTH
+from core.models import AdministeredQuerySet, Organization, Record, User
+from core.roles import Action
+from engine.modules.schema import Schema
+
+
+class Module(Record):
+    id_prefix = "mod"
+    organization = models.ForeignKey(Organization, models.PROTECT, related_name="modules")
+    name = models.CharField(max_length=NAME_LENGTH)
+    provider = models.CharField(max_length=NAME_LENGTH)
+
+    objects = AdministeredQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name", "provider"]
+        constraints = [models.UniqueConstraint(fields=["organization", "name", "provider"], name="module_name")]
+
+    def __str__(self) -> str:
+        return f"{self.organization.name}/{self.name}/{self.provider}"
+
+    def newest_first(self) -> list["ModuleVersion"]:
+        return sorted(self.versions.all(), key=lambda version: version.semantic, reverse=True)
+
+    def latest(self) -> "ModuleVersion":
+        """The highest release, or the highest pre-release if there is no release."""
+        return max(self.versions.all(), key=lambda version: (not version.semantic.prerelease, version.semantic))
+
+
+class ModuleVersionQuerySet(models.QuerySet["ModuleVersion"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(module__in=Module.objects.permitted(actor, action))
+
+
+class ModuleVersion(Record):
+    """Never changed once published."""
+
+    id_prefix = "modver"
+    module = models.ForeignKey(Module, models.CASCADE, related_name="versions")
+    version = models.CharField(max_length=100)
+    published_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    objects = ModuleVersionQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["module", "version"], name="module_version")]
+
+    def __str__(self) -> str:
+        return f"{self.module} {self.version}"
+
+    @property
+    def semantic(self) -> Version:
+        return Version.parse(self.version)
+
+    @property
+    def schema(self) -> Schema:
+        """Shared between requests, so never modify it."""
+        return _schema_of(self.pk)
+
+
+class ModuleContent(models.Model):
+    """The bulky part of a version, kept apart so that lists never load it."""
+
+    version = models.OneToOneField(ModuleVersion, models.CASCADE, primary_key=True, related_name="+")
+    archive = EncryptedBytesField()
+    subfolder = models.TextField(blank=True)
+    readme = models.TextField(blank=True)
+    # The text of the module's formwork.yaml.
+    form_settings = models.TextField(blank=True)
+    # Encrypted because a sensitive input may have a default.
+    schema = EncryptedJSONField()
+
+
+def content_of(version: ModuleVersion) -> ModuleContent:
+    """The archive is loaded only when it is used."""
+    return ModuleContent.objects.defer("archive", "schema").get(version=version)
+
+
+@lru_cache(maxsize=256)
+def _schema_of(version_id: str) -> Schema:
+    return Schema.from_json(ModuleContent.objects.values_list("schema", flat=True).get(version=version_id))

@@ -1,0 +1,109 @@
+"""Publishing: read the upload with the engine first, then store it in one transaction."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+from semver import Version
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.identifiers import as_typed, clean_name
+from core.models import Organization, User
+from core.roles import Action
+from engine.errors import EngineError
+from engine.modules import archives
+from engine.modules.inspection import inspect_module, validate_module
+from engine.modules.schema import Schema
+from registry.models import Module, ModuleContent, ModuleVersion
+
+FORM_SETTINGS_FILES = ("formwork.yaml", "formwork.yml")
+
+
+@dataclass(frozen=True)
+class Package:
+    """A module that the engine has accepted, ready to be stored."""
+
+    archive: bytes
+    subfolder: str
+    schema: Schema
+    readme: str
+    form_settings: str
+    left_out: list[str]
+
+
+def read_package(upload: IO[bytes], subfolder: str = "", *, validate: bool = True) -> Package:
+    with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
+        try:
+            unpacked = archives.unpack(upload, Path(scratch), subfolder)
+            folder = unpacked.tree / unpacked.subfolder
+            package = Package(
+                archive=archives.pack(unpacked.tree),
+                subfolder=unpacked.subfolder,
+                schema=inspect_module(unpacked.tree, unpacked.subfolder),
+                readme=_text_of(folder, ("readme.md", "readme.markdown", "readme")),
+                form_settings=_text_of(folder, FORM_SETTINGS_FILES),
+                left_out=unpacked.left_out,
+            )
+            if validate:
+                validate_module(unpacked.tree, unpacked.subfolder, package.schema)
+        except EngineError as error:
+            raise Refused(str(error), field="archive") from error
+    return package
+
+
+@transaction.atomic
+def publish(
+    actor: User, organization: Organization, package: Package, *, name: str, provider: str, version: str
+) -> ModuleVersion:
+    require(actor, Action.ADMINISTER, organization)
+    name, provider, number = clean_name(name).lower(), _clean_provider(provider), _clean_version(version)
+    module = Module.objects.select_for_update().get_or_create(
+        organization=organization, name=name, provider=provider
+    )[0]
+    # Versions that differ only in build metadata are the same version.
+    if any(existing.semantic == number for existing in module.versions.all()):
+        raise Refused(
+            _("Version %(version)s is already published and cannot change. Use a new number.")
+            % {"version": number},
+            field="version",
+        )
+    published = module.versions.create(version=str(number), published_by=actor)
+    ModuleContent.objects.create(
+        version=published,
+        archive=package.archive,
+        subfolder=package.subfolder,
+        readme=package.readme,
+        form_settings=package.form_settings,
+        schema=package.schema.to_json(),
+    )
+    audit.record(actor, organization, "module.publish", published)
+    return published
+
+
+def _clean_version(text: str) -> Version:
+    try:
+        return Version.parse(as_typed(text).removeprefix("v").removeprefix("V"))
+    except ValueError:
+        raise Refused(
+            _("Use three numbers, such as 1.2.0 or v1.2.0. A pre-release looks like 1.2.0-rc.1."),
+            field="version",
+        ) from None
+
+
+def _clean_provider(text: str) -> str:
+    provider = as_typed(text).lower()
+    if not re.fullmatch(r"[a-z0-9]{1,64}", provider):
+        raise Refused(_("Use letters and digits only, such as aws."), field="provider")
+    return provider
+
+
+def _text_of(folder: Path, names: tuple[str, ...]) -> str:
+    files = {path.name.lower(): path for path in folder.iterdir() if path.is_file()}
+    found = next((files[name] for name in names if name in files), None)
+    return found.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "") if found else ""
