@@ -33,7 +33,9 @@ def encrypt(content: bytes) -> bytes:
 
 def decrypt(stored: bytes) -> bytes:
     try:
-        return zlib.decompress(_cipher(tuple(settings.ENCRYPTION_KEYS)).decrypt(base64.urlsafe_b64encode(stored)))
+        return zlib.decompress(
+            _cipher(tuple(settings.ENCRYPTION_KEYS)).decrypt(base64.urlsafe_b64encode(stored))
+        )
     except InvalidToken:
         raise WrongKey from None
 

@@ -39,7 +39,9 @@ def clean_name(text: str, *, field: str = "name") -> str:
     name = as_typed(text)
     if _NAME.fullmatch(name):
         return name
-    message = _("Use up to 90 letters (a to z), digits, hyphens and underscores, starting with a letter or digit.")
+    message = _(
+        "Use up to 90 letters (a to z), digits, hyphens and underscores, starting with a letter or digit."
+    )
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     if nearest := "-".join(re.findall(r"[a-z0-9]+", unaccented.lower()))[:NAME_LENGTH]:
         message += " " + _("Try “%(name)s”.") % {"name": nearest}

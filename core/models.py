@@ -20,7 +20,7 @@ class Record(models.Model):
     class Meta:
         abstract = True
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         self.id = self.id or new_id(self.id_prefix)
         super().save(**options)
 

@@ -135,7 +135,9 @@ class RootModule:
 
     def _write_override(self, sensitive_outputs: list[str]) -> None:
         outputs = {name: {"sensitive": True} for name in sensitive_outputs}
-        self._write(_OVERRIDE, {"terraform": {"backend": {"http": {}}}} | ({"output": outputs} if outputs else {}))
+        self._write(
+            _OVERRIDE, {"terraform": {"backend": {"http": {}}}} | ({"output": outputs} if outputs else {})
+        )
 
     def _write(self, name: str, content: Any) -> None:
         (self.engine.folder / name).write_text(values.dumps(content), encoding="utf-8")

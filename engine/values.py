@@ -1,5 +1,6 @@
 """Module values as JSON. Numbers are int or Decimal, never float, so no digit is lost."""
 
+import json
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -10,7 +11,11 @@ Values = dict[str, Any]
 
 
 def loads(text: str | bytes) -> Any:
-    return simplejson.loads(text, use_decimal=True)
+    return json.loads(text, parse_float=Decimal, parse_constant=_refuse_constant)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:

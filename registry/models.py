@@ -21,7 +21,9 @@ class Module(Record):
 
     class Meta:
         ordering = ["name", "provider"]
-        constraints = [models.UniqueConstraint(fields=["organization", "name", "provider"], name="module_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["organization", "name", "provider"], name="module_name")
+        ]
 
     def __str__(self) -> str:
         return f"{self.organization.name}/{self.name}/{self.provider}"
@@ -31,7 +33,9 @@ class Module(Record):
 
     def latest(self) -> "ModuleVersion":
         """The highest release, or the highest pre-release if there is no release."""
-        return max(self.versions.all(), key=lambda version: (not version.semantic.prerelease, version.semantic))
+        return max(
+            self.versions.all(), key=lambda version: (not version.semantic.prerelease, version.semantic)
+        )
 
 
 class ModuleVersionQuerySet(models.QuerySet["ModuleVersion"]):

@@ -67,6 +67,16 @@ def change_password(actor: User, *, current_password: str, password: str) -> Non
 
 
 @transaction.atomic
+def reset_password(email: str, password: str) -> None:
+    """For the operator, who has the data folder and so needs no other credential."""
+    user = User.objects.filter(email=clean_email(email)).first()
+    if user is None:
+        raise Refused(f"There is no account for {email}.")
+    _store_password(user, password)
+    _audit_everywhere(user, "user.reset_password")
+
+
+@transaction.atomic
 def create_token(actor: User, description: str) -> str:
     secret, stored = new_secret()
     ApiToken.objects.create(user=actor, description=description, secret_digest=stored)

@@ -18,7 +18,9 @@ from engine.limits import Limit
 from engine.modules.declarations import is_configuration
 from engine.root_module import GENERATED_PREFIX
 
-_CLUTTER = re.compile(r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.terraform|\.terragrunt-cache")
+_CLUTTER = re.compile(
+    r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.terraform|\.terragrunt-cache"
+)
 # The author's own working files. A root module would load them, behind the form's back.
 _WORKING_FILES = re.compile(
     r".*\.tfstate(\..*)?|\.terraform\.lock\.hcl|terraform\.tfvars(\.json)?|.*\.auto\.tfvars(\.json)?"
@@ -94,7 +96,9 @@ def _members(upload: IO[bytes]) -> Iterator[_Member]:
                     raise ModuleError(f"{name} is protected by a password. Upload the archive without one.")
                 if stat.S_ISLNK(mode):
                     target = archive.open(info).read(4096).decode()
-                    yield _Member(name, mode, 0, lambda: None, posixpath.join(posixpath.dirname(name), target))
+                    yield _Member(
+                        name, mode, 0, lambda: None, posixpath.join(posixpath.dirname(name), target)
+                    )
                 elif not name.endswith("/"):
                     yield _Member(name, mode, info.file_size, partial(archive.open, info))
         return
@@ -155,9 +159,13 @@ class _Writer:
         self._files += 1
         self._bytes += size
         if self._files > Limit.ARCHIVE_FILES.get():
-            raise ModuleError(f"At {name}, the archive has more files than the limit ({Limit.ARCHIVE_FILES}).")
+            raise ModuleError(
+                f"At {name}, the archive has more files than the limit ({Limit.ARCHIVE_FILES})."
+            )
         if self._bytes > Limit.UNPACKED_BYTES.get():
-            raise ModuleError(f"At {name}, the archive unpacks to more than the limit ({Limit.UNPACKED_BYTES}).")
+            raise ModuleError(
+                f"At {name}, the archive unpacks to more than the limit ({Limit.UNPACKED_BYTES})."
+            )
 
     def _write(self, path: Path, content: bytes, mode: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -173,10 +181,14 @@ def _find_module(tree: Path) -> Path:
     folders = _module_folders(tree)
     if not folders:
         raise ModuleError("The archive holds no .tf or .tofu file.")
-    main = [folder for folder in folders if not _SIDE_FOLDERS & set(folder.relative_to(tree).parts)] or folders
+    main = [
+        folder for folder in folders if not _SIDE_FOLDERS & set(folder.relative_to(tree).parts)
+    ] or folders
     outermost = [folder for folder in main if not set(folder.parents) & set(main)]
     if len(outermost) > 1:
-        raise ModuleError(f"The archive holds several modules. Name the folder of one: {_list(tree, outermost)}.")
+        raise ModuleError(
+            f"The archive holds several modules. Name the folder of one: {_list(tree, outermost)}."
+        )
     return outermost[0]
 
 

@@ -42,12 +42,20 @@ def check_values(
             messages[name] = message
     # A missing value would hide every other fault, so the engine sees only the sound variables.
     sound = {name for name in schema.inputs if name not in messages and name not in unreadable}
-    rules = {name: [rule for rule in schema.inputs[name].rules if set(rule.variables) <= sound] for name in sound}
+    rules = {
+        name: [rule for rule in schema.inputs[name].rules if set(rule.variables) <= sound] for name in sound
+    }
     used = {name for found in rules.values() for rule in found for name in rule.variables}
-    names = [name for name in schema.inputs if name in sound and (name in given or name in used or rules[name])]
+    names = [
+        name for name in schema.inputs if name in sound and (name in given or name in used or rules[name])
+    ]
     if names:
         messages |= _ask_engine(schema, names, rules, given, lay_out_files)
-    return [Fault(name, messages[name]) for name in (*schema.inputs, *given.keys() - schema.inputs.keys()) if name in messages]
+    return [
+        Fault(name, messages[name])
+        for name in (*schema.inputs, *given.keys() - schema.inputs.keys())
+        if name in messages
+    ]
 
 
 def _plain_fault(variable: Input, given: values.Values) -> str | None:
@@ -90,7 +98,9 @@ def _ask_engine(
                 "plan", "-json", "-lock=false", f"-var-file={_VALUES}", timeout=Limit.CHECK_SECONDS.get()
             )
         except TimeoutError:
-            raise EngineError(f"Checking the answers took longer than the limit ({Limit.CHECK_SECONDS}).") from None
+            raise EngineError(
+                f"Checking the answers took longer than the limit ({Limit.CHECK_SECONDS})."
+            ) from None
     errors = events.errors_in(result.stdout.split("\n"))
     messages: dict[str, str] = {}
     for error in errors:

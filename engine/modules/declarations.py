@@ -45,7 +45,7 @@ def _refuse_own_state_handling(settings: Block, in_override: bool) -> None:
             raise ModuleError(f"{block.place}: remove the encryption block. Formwork encrypts state itself.")
         if in_override and block.kind in ("backend", "cloud"):
             raise ModuleError(
-                f"{block.place}: an override file may not set a {block.kind}, because Formwork keeps the state."
+                f"{block.place}: an override file may not set a {block.kind}. Formwork keeps the state."
             )
 
 

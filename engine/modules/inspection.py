@@ -38,7 +38,8 @@ def inspect_module(tree: Path, subfolder: str = "") -> Schema:
     declarations = read_declarations(folder)
     addresses = {resource["address"] for resource in root.get("resources", [])}
     inputs = {
-        name: _input(name, root["variables"][name], declarations, addresses) for name in declarations.variables
+        name: _input(name, root["variables"][name], declarations, addresses)
+        for name in declarations.variables
     }
     add_hints(inputs, declarations)
     used_locals = {name for variable in inputs.values() for rule in variable.rules for name in rule.locals}
@@ -53,7 +54,12 @@ def inspect_module(tree: Path, subfolder: str = "") -> Schema:
         ],
         providers=_providers(list(shown.values()), declarations),
         remote_modules=sorted(
-            {source for module in shown.values() for source in _calls(module).values() if not _is_local(source)}
+            {
+                source
+                for module in shown.values()
+                for source in _calls(module).values()
+                if not _is_local(source)
+            }
         ),
         rule_locals={name: declarations.locals[name].json for name in sorted(used_locals)},
     )
@@ -115,7 +121,9 @@ def _capture(engine: Engine, *arguments: str) -> Result:
 
 def _refusal(errors: list[Diagnostic], subfolder: str) -> ModuleError:
     located = [
-        replace(error, file=posixpath.normpath(posixpath.join(subfolder, error.file))) if error.file else error
+        replace(error, file=posixpath.normpath(posixpath.join(subfolder, error.file)))
+        if error.file
+        else error
         for error in sorted(errors, key=lambda error: (error.file, error.line))
     ]
     lines = [str(error) for error in located[:_MOST_ERRORS_SHOWN]]
@@ -128,7 +136,9 @@ def _input(name: str, shown: dict[str, Any], declarations: Declarations, resourc
     block = declarations.variables[name]
     type_ = Type.from_engine(shown.get("type", "dynamic"))
     if type_.depth > Limit.NESTING.get():
-        raise ModuleError(f"{block.place}: the type of “{name}” nests deeper than the limit ({Limit.NESTING}).")
+        raise ModuleError(
+            f"{block.place}: the type of “{name}” nests deeper than the limit ({Limit.NESTING})."
+        )
     written_type, nullable = block.attributes.get("type"), block.attributes.get("nullable")
     return Input(
         name=name,
@@ -162,7 +172,9 @@ def _providers(modules: list[dict[str, Any]], declarations: Declarations) -> lis
 
 
 def _calls(module: dict[str, Any]) -> dict[str, str]:
-    return {name: call.get("source", "") for name, call in module["root_module"].get("module_calls", {}).items()}
+    return {
+        name: call.get("source", "") for name, call in module["root_module"].get("module_calls", {}).items()
+    }
 
 
 def _is_local(source: str) -> bool:

@@ -1,6 +1,6 @@
 """What is known about a module once it has been read. Published versions store this as JSON."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from engine.modules.types import Type
@@ -75,4 +75,4 @@ class Schema:
 
 def _input_from_json(data: dict[str, Any]) -> Input:
     rules = [Rule(**rule) for rule in data["rules"]]
-    return Input(**data | {"type": Type.from_json(data["type"]), "rules": rules})
+    return replace(Input(**data), type=Type.from_json(data["type"]), rules=rules)

@@ -64,7 +64,9 @@ def parse_expression(source: str) -> Node | None:
 
 
 def _subtrees(tree: Tree[Token]) -> list[Tree[Token]]:
-    return [child for child in tree.children if isinstance(child, Tree) and child.data != "new_line_or_comment"]
+    return [
+        child for child in tree.children if isinstance(child, Tree) and child.data != "new_line_or_comment"
+    ]
 
 
 def _unwrap(tree: Tree[Token]) -> Tree[Token]:

@@ -1,7 +1,11 @@
 """The type of an input, with what its rules say about each part."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
+
+from engine import values
 
 PRIMITIVES = ("string", "number", "bool")
 COLLECTIONS = ("list", "set", "map")
@@ -48,7 +52,7 @@ class Type:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Type":
-        return cls(**data | {"parts": {name: cls.from_json(part) for name, part in data["parts"].items()}})
+        return replace(cls(**data), parts={name: cls.from_json(part) for name, part in data["parts"].items()})
 
     @property
     def element(self) -> "Type":
@@ -62,6 +66,32 @@ class Type:
     def depth(self) -> int:
         return max((part.depth + 1 for part in self.parts.values()), default=0)
 
+    def fit(self, value: Any) -> Any:
+        """The value in this type's shape, such as 5 for "5", so that a form can show it.
+
+        Raises ValueError if it has another shape. Whether it is valid is for the engine to say.
+        """
+        if value is None or self.kind == "dynamic":
+            return value
+        if self.kind in PRIMITIVES and not isinstance(value, dict | list):
+            return _fit_primitive(self.kind, value)
+        if self.kind in ("list", "set") and isinstance(value, list):
+            return [self.element.fit(item) for item in value]
+        if self.kind == "map" and isinstance(value, dict):
+            return {key: self.element.fit(item) for key, item in value.items()}
+        if self.kind == "tuple" and isinstance(value, list):
+            return [part.fit(item) for part, item in zip(self.parts.values(), value, strict=True)]
+        if self.kind == "object" and isinstance(value, dict):
+            return {name: self.parts[name].fit(item) for name, item in value.items() if name in self.parts}
+        raise ValueError(f"not a {self}")
+
+    def fits(self, value: Any) -> bool:
+        try:
+            self.fit(value)
+        except ValueError:
+            return False
+        return True
+
     def at(self, path: tuple[str, ...]) -> "Type | None":
         if not path:
             return self
@@ -71,3 +101,14 @@ class Type:
         if self.kind in COLLECTIONS:
             return f"{self.kind}({self.element})"
         return "any" if self.kind == "dynamic" else self.kind
+
+
+def _fit_primitive(kind: str, value: Any) -> Any:
+    text = values.as_text(value)
+    if kind == "string":
+        return text
+    if kind == "number" and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        return Decimal(text) if isinstance(value, str) else value
+    if kind == "bool" and text in ("true", "false"):
+        return text == "true"
+    raise ValueError(f"not a {kind}")

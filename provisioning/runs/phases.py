@@ -47,7 +47,9 @@ def _plan(claim: Claim, recorder: Recorder) -> None:
     run, workspace = claim.run, claim.run.workspace
     version = run.configuration.module_version
     declared = version.schema.inputs
-    variables = effective(workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers)
+    variables = effective(
+        workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers
+    )
     inputs = {name: value for name, value in variables.of(Category.TERRAFORM).items() if name in declared}
     hidden = [inputs.get(name, item.default) for name, item in declared.items() if item.sensitive]
     run.environment, run.secrets = variables.of(Category.ENVIRONMENT), variables.secrets + hidden
@@ -126,7 +128,11 @@ def _end_badly(run: Run, recorder: Recorder, failure: EngineError) -> None:
         return
     mask = recorder.masker.mask
     errors = [
-        {"summary": mask(error.summary), "detail": mask(error.rule_message or error.detail), "address": mask(error.address)}
+        {
+            "summary": mask(error.summary),
+            "detail": mask(error.rule_message or error.detail),
+            "address": mask(error.address),
+        }
         for error in (failure.errors if isinstance(failure, Failed) else [])
     ]
     if recorder.timed_out:

@@ -64,7 +64,9 @@ def forget_worker(name: str) -> None:
 
 
 def live_slots() -> int:
-    return Worker.objects.filter(seen_at__gt=timezone.now() - LEASE).aggregate(slots=Sum("slots"))["slots"] or 0
+    return (
+        Worker.objects.filter(seen_at__gt=timezone.now() - LEASE).aggregate(slots=Sum("slots"))["slots"] or 0
+    )
 
 
 def running() -> QuerySet[Run]:

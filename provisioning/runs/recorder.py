@@ -63,7 +63,9 @@ class Recorder:
     def _save(self) -> None:
         if not self._unsaved:
             return
-        text = "".join(f"{self.masker.mask(event.text)}\n" for event in self._unsaved).encode(errors="replace")
+        text = "".join(f"{self.masker.mask(event.text)}\n" for event in self._unsaved).encode(
+            errors="replace"
+        )
         with _riding_out_database_faults():
             with transaction.atomic():
                 if self._log_room >= 0:
@@ -77,7 +79,9 @@ class Recorder:
     def _fitted(self, text: bytes) -> bytes:
         if len(text) <= self._log_room:
             return text
-        return text[: self._log_room] + f"\nThe log ends here ({Limit.LOG_BYTES}). The run goes on.\n".encode()
+        return (
+            text[: self._log_room] + f"\nThe log ends here ({Limit.LOG_BYTES}). The run goes on.\n".encode()
+        )
 
     def _save_step(self, step: events.Step) -> None:
         change = self.run.changes.filter(address=self.masker.mask(step.address))

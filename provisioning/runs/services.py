@@ -30,6 +30,10 @@ def require_open_for_runs(workspace: Workspace) -> None:
         raise Refused(_("This workspace is being deleted."))
 
 
+def action_to_queue(purpose: str) -> Action:
+    return Action.ADMINISTER if purpose == Purpose.DESTROY else Action.MANAGE
+
+
 @transaction.atomic
 def queue_run(
     actor: User,
@@ -41,7 +45,7 @@ def queue_run(
     request_key: str,
 ) -> Run:
     workspace = take_turn(configuration.workspace)
-    require(actor, Action.ADMINISTER if purpose == Purpose.DESTROY else Action.MANAGE, workspace)
+    require(actor, action_to_queue(purpose), workspace)
     require_open_for_runs(workspace)
     run = workspace.runs.create(
         number=(workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1,
@@ -79,7 +83,7 @@ def confirm(actor: User, run: Run) -> None:
 
 @transaction.atomic
 def discard(actor: User, run: Run) -> None:
-    run = _fresh(actor, Action.DECIDE, run)
+    run = _fresh(actor, action_to_decide(run), run)
     if run.status != Status.DISCARDED:
         _require_planned(run)
         move(run, Status.DISCARDED, stopped_by=actor)
@@ -106,7 +110,9 @@ def lock(actor: User, workspace: Workspace, reason: str = "") -> None:
     """A phase that is running finishes. No other starts."""
     require(actor, Action.ADMINISTER, workspace)
     require_live(workspace)
-    if not Workspace.objects.filter(pk=workspace.pk, locked_by=None).update(locked_by=actor, lock_reason=reason):
+    if not Workspace.objects.filter(pk=workspace.pk, locked_by=None).update(
+        locked_by=actor, lock_reason=reason
+    ):
         raise Refused(_("This workspace is already locked."))
     audit.record(actor, workspace.organization, "workspace.lock", workspace, reason=reason)
 

@@ -26,12 +26,18 @@ class Effective:
     @property
     def set_by_admins(self) -> Values:
         """Inputs that the form does not ask for."""
-        return {v.key: v.value for v in self.variables if v.category == Category.TERRAFORM and not v.is_answer}
+        return {
+            v.key: v.value for v in self.variables if v.category == Category.TERRAFORM and not v.is_answer
+        }
 
     @property
     def set_in_environment(self) -> set[str]:
         """Inputs given as TF_VAR_name, unless a Terraform variable outranks them."""
-        names = {key.removeprefix(_INPUT_PREFIX) for key in self.of(Category.ENVIRONMENT) if key.startswith(_INPUT_PREFIX)}
+        names = {
+            key.removeprefix(_INPUT_PREFIX)
+            for key in self.of(Category.ENVIRONMENT)
+            if key.startswith(_INPUT_PREFIX)
+        }
         return names - self.of(Category.TERRAFORM).keys()
 
 
@@ -49,7 +55,13 @@ def effective(
     own = list(workspace.variables.all()) if workspace else []
     if answers is not None:
         wanted = [
-            Variable(category=Category.TERRAFORM, key=key, value=value, sensitive=key in secret_answers, is_answer=True)
+            Variable(
+                category=Category.TERRAFORM,
+                key=key,
+                value=value,
+                sensitive=key in secret_answers,
+                is_answer=True,
+            )
             for key, value in answers.items()
         ]
         own = wanted + [variable for variable in own if not variable.is_answer]

@@ -56,7 +56,9 @@ def set_apply_method(actor: User, workspace: Workspace, *, auto_apply: bool) -> 
     """Runs that are already queued keep the method they were made with."""
     require(actor, Action.MANAGE, workspace)
     Workspace.objects.filter(pk=workspace.pk).update(auto_apply=auto_apply)
-    audit.record(actor, workspace.organization, "workspace.set_apply_method", workspace, auto_apply=auto_apply)
+    audit.record(
+        actor, workspace.organization, "workspace.set_apply_method", workspace, auto_apply=auto_apply
+    )
 
 
 @transaction.atomic

@@ -1,0 +1,198 @@
+"""An offering's settings as one document, and that document as YAML. docs/admin.md lists the keys."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import yaml
+from django.utils.translation import gettext as _
+from lucide import IconDoesNotExist, _load_icon
+
+from core.errors import Refused
+from engine import values
+from provisioning.nocode.models import Offering
+
+Settings = dict[str, Any]
+Cleaner = Callable[[Any, str], Any]
+LISTING = ("title", "summary", "icon", "category", "next_steps")
+_TAG = "tag:yaml.org,2002:"
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?$")
+
+
+def settings_of(offering: Offering) -> Settings:
+    document = {key: getattr(offering, key) for key in (*LISTING, "variables", "outputs")}
+    return {key: value for key, value in document.items() if value}
+
+
+def clean_settings(document: Any) -> Settings:
+    """Check the document's shape. Whether it suits a module is `misfits`' question."""
+    return _record(_DOCUMENT)(document, "")
+
+
+def from_yaml(text: str | bytes) -> Settings:
+    try:
+        return clean_settings(yaml.load(text, _Loader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise Refused(_("The settings are not valid YAML: %(cause)s") % {"cause": error}) from None
+
+
+def to_yaml(settings: Settings) -> str:
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+class _Loader(yaml.SafeLoader):
+    """Plain words stay words: `no`, `010` and `2024-01-01` are text, and `1.10` keeps its zero."""
+
+    yaml_implicit_resolvers: dict[str, Any] = {}
+    yaml_constructors = {
+        tag: constructor
+        for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.removeprefix(_TAG) in ("null", "bool", "str", "seq")
+    }
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # A few nested aliases can expand to gigabytes.
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.MarkedYAMLError(problem="aliases are not supported", problem_mark=self.get_mark())
+        return super().compose_node(parent, index)
+
+
+def _construct_map(loader: _Loader, node: yaml.MappingNode) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode) or key.value in mapping:
+            raise yaml.MarkedYAMLError(
+                problem="a key is repeated or is not text", problem_mark=key.start_mark
+            )
+        mapping[key.value] = loader.construct_object(value, deep=True)
+    return mapping
+
+
+def _construct_number(loader: _Loader, node: yaml.ScalarNode) -> Any:
+    if not _NUMBER.match(node.value):
+        raise yaml.MarkedYAMLError(problem="not a plain number", problem_mark=node.start_mark)
+    return values.loads(node.value)
+
+
+_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"(~|null|)$"), ["~", "n", ""])
+_Loader.add_implicit_resolver(f"{_TAG}bool", re.compile(r"(true|false|True|False|TRUE|FALSE)$"), list("tfTF"))
+_Loader.add_implicit_resolver(f"{_TAG}float", _NUMBER, list("-0123456789"))
+_Loader.add_constructor(f"{_TAG}float", _construct_number)
+_Loader.add_constructor(f"{_TAG}map", _construct_map)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_number(dumper: _Dumper, number: Decimal) -> yaml.Node:
+    text = values.as_text(number)
+    return dumper.represent_scalar(_TAG + ("float" if "." in text else "int"), text)
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    # Only double quotes keep Unicode's other line breaks.
+    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+    return dumper.represent_scalar(f"{_TAG}str", text, style)
+
+
+_Dumper.add_representer(Decimal, _represent_number)
+_Dumper.add_representer(str, _represent_text)
+
+
+def _refuse(path: str, problem: str) -> Refused:
+    return Refused(f"{path or _('Settings')}: {problem}", field=path.rpartition(".")[2])
+
+
+def _text(longest: int) -> Cleaner:
+    def clean(value: Any, path: str) -> str:
+        text = "" if value is None else values.as_text(value)
+        if isinstance(value, dict | list) or len(text) > longest or "\0" in text:
+            raise _refuse(path, _("write text of at most %(count)d characters.") % {"count": longest})
+        return text
+
+    return clean
+
+
+def _icon(value: Any, path: str) -> str:
+    name = _text(60)(value, path).strip().lower() or "package"
+    try:
+        _load_icon(name)
+    except IconDoesNotExist:
+        raise _refuse(path, _("there is no Lucide icon named “%(name)s”.") % {"name": name}) from None
+    return name
+
+
+def _flag(value: Any, path: str) -> bool:
+    answers = {"true": True, "yes": True, "false": False, "no": False}
+    if str(value).lower() not in answers:
+        raise _refuse(path, _("write true or false."))
+    return answers[str(value).lower()]
+
+
+def _position(value: Any, path: str) -> int:
+    if type(value) is not int:
+        raise _refuse(path, _("write a whole number."))
+    return value
+
+
+def _anything(value: Any, path: str) -> Any:
+    return value
+
+
+def _options(value: Any, path: str) -> list[Settings]:
+    if not isinstance(value, list):
+        raise _refuse(path, _("write a list."))
+    clean = _record({"value": _anything, "label": _text(150)}, required="value")
+    return [clean(item if isinstance(item, dict) else {"value": item}, path) for item in value]
+
+
+def _record(keys: dict[str, Cleaner], required: str = "") -> Cleaner:
+    def clean(value: Any, path: str) -> Settings:
+        record = _mapping(value, path)
+        if unknown := record.keys() - keys.keys():
+            problem = _("“%(key)s” is not a setting. The settings are: %(known)s.")
+            raise _refuse(path, problem % {"key": min(unknown), "known": ", ".join(keys)})
+        if required and required not in record:
+            raise _refuse(path, _("“%(key)s” is missing.") % {"key": required})
+        return {key: keys[key](item, f"{path}.{key}".lstrip(".")) for key, item in record.items()}
+
+    return clean
+
+
+def _by_name(clean: Cleaner) -> Cleaner:
+    def clean_each(value: Any, path: str) -> Settings:
+        cleaned = {name: clean(item, f"{path}.{name}") for name, item in _mapping(value, path).items()}
+        return {name: item for name, item in cleaned.items() if item}
+
+    return clean_each
+
+
+def _mapping(value: Any, path: str) -> Settings:
+    if not isinstance(value, dict | None):
+        raise _refuse(path, _("write names with their values, such as “label: Size”."))
+    return value or {}
+
+
+_VARIABLE = {
+    "label": _text(150),
+    "help": _text(5000),
+    "section": _text(100),
+    "order": _position,
+    "options": _options,
+    "default": _anything,
+    "fixed": _anything,
+    "locked": _flag,
+    "shown_if": _record({"variable": _text(255), "equals": _anything}, required="variable"),
+}
+_DOCUMENT = {
+    "title": _text(150),
+    "summary": _text(300),
+    "icon": _icon,
+    "category": _text(60),
+    "next_steps": _text(20_000),
+    "variables": _by_name(_record(_VARIABLE)),
+    "outputs": _by_name(_record({"label": _text(150), "order": _position, "hidden": _flag})),
+}

@@ -1,0 +1,110 @@
+"""Which of an admin's settings a module version cannot honour."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any, TypedDict
+
+from django.utils.translation import gettext as _
+
+from engine import values
+from engine.modules.schema import Input, Schema
+from provisioning.nocode.form_settings import Settings
+from provisioning.nocode.questions import option_type
+from provisioning.nocode.verdicts import faults_in
+from registry.models import ModuleVersion
+
+OUTPUT_QUOTE = re.compile(r"\{\{\s*([\w-]+)\s*\}\}")
+
+
+class Misfit(TypedDict):
+    name: str
+    setting: str
+    reason: str
+
+
+def find_misfits(settings: Settings, version: ModuleVersion) -> list[Misfit]:
+    schema, variables = version.schema, settings.get("variables", {})
+    outputs = {output.name for output in schema.outputs}
+    found = [misfit for name in variables for misfit in _of_variable(name, variables, schema)]
+    found += _refused_values(variables, version)
+    quoted = dict.fromkeys(OUTPUT_QUOTE.findall(settings.get("next_steps", "")))
+    for setting, names in (("outputs", settings.get("outputs", {})), ("next_steps", quoted)):
+        reason = _("The module has no output of this name.")
+        found += [Misfit(name=name, setting=setting, reason=reason) for name in names if name not in outputs]
+    return found
+
+
+def _of_variable(name: str, variables: Settings, schema: Schema) -> Iterator[Misfit]:
+    if name not in schema.inputs:
+        yield Misfit(name=name, setting="variables", reason=_("The module has no input of this name."))
+        return
+    variable, own = schema.inputs[name], variables[name]
+    for setting in ("default", "fixed", "options"):
+        if setting in own and variable.sensitive:
+            reason = _("This input is secret. Supply it as a sensitive variable on the project instead.")
+            yield Misfit(name=name, setting=setting, reason=reason)
+    if own.get("options") and not option_type(variable.type).is_simple:
+        yield Misfit(
+            name=name, setting="options", reason=_("Options suit only text, numbers and lists of them.")
+        )
+    elif own.get("options") and "default" in own:
+        offered = [values.as_text(option["value"]) for option in own["options"]]
+        if any(
+            values.as_text(item) not in offered for item in values.leaves(own["default"]) if item is not None
+        ):
+            yield Misfit(name=name, setting="default", reason=_("The default is not one of the options."))
+    if "shown_if" in own and (fault := _condition_fault(name, variables, schema)):
+        yield Misfit(name=name, setting="shown_if", reason=fault)
+
+
+def _condition_fault(name: str, variables: Settings, schema: Schema) -> str | None:
+    condition = variables[name]["shown_if"]
+    other = schema.inputs.get(condition["variable"])
+    if other is None:
+        return _("It depends on “%(name)s”, which the module does not have.") % {
+            "name": condition["variable"]
+        }
+    if other.sensitive or other.ephemeral:
+        return _("It cannot depend on a secret.")
+    if not other.type.fits(condition.get("equals")):
+        return _("“%(name)s” can never have this value.") % {"name": other.name}
+    if schema.inputs[name].required and "default" not in variables[name]:
+        return _("The module requires this input, so give it a default for when it is not shown.")
+    chain = [name]
+    while following := variables.get(chain[-1], {}).get("shown_if", {}).get("variable"):
+        if following in chain:
+            return _("These questions depend on each other in a circle: %(names)s.") % {
+                "names": ", ".join(chain)
+            }
+        chain.append(following)
+    return None
+
+
+def _refused_values(variables: Settings, version: ModuleVersion) -> Iterator[Misfit]:
+    """The engine tries one candidate of every variable at a time, against that variable's own rules."""
+    inputs = {
+        name: replace(
+            item, required=False, nullable=True, rules=[r for r in item.rules if r.variables == [name]]
+        )
+        for name, item in version.schema.inputs.items()
+        if name in variables and not item.sensitive
+    }
+    for batch in zip_longest(*(_candidates(item, variables[name]) for name, item in inputs.items())):
+        tried = {name: candidate for name, candidate in zip(inputs, batch, strict=True) if candidate}
+        schema = replace(version.schema, inputs={name: inputs[name] for name in tried})
+        given = {name: value for name, (_setting, value) in tried.items()}
+        for name, message in faults_in(version, given, schema=schema).items():
+            yield Misfit(name=name, setting=tried[name][0], reason=f"{values.dumps(given[name])}: {message}")
+
+
+def _candidates(variable: Input, own: Settings) -> Iterator[tuple[str, Any]]:
+    yield from ((setting, own[setting]) for setting in ("default", "fixed") if setting in own)
+    single = option_type(variable.type)
+    for option in own.get("options", []) if single.is_simple else []:
+        # Options of a list are tried only for their type: one alone may rightly be too few.
+        if not single.fits(option["value"]):
+            yield "options", option["value"] if single is variable.type else [option["value"]]
+        elif single is variable.type and variable.rules:
+            yield "options", single.fit(option["value"])

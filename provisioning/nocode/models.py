@@ -1,0 +1,94 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Lower
+
+from core.encryption import EncryptedJSONField
+from core.identifiers import NAME_LENGTH
+from core.models import AdministeredQuerySet, Organization, Project, Record, User
+from core.roles import Action
+from provisioning.workspaces.models import Workspace
+from registry.models import Module, ModuleVersion
+
+
+class ProviderConfiguration(Record):
+    """Provider blocks for modules that have none. Any number of offerings can share one."""
+
+    id_prefix = "pcfg"
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="provider_configurations")
+    name = models.CharField(max_length=NAME_LENGTH)
+    provider = models.CharField(max_length=NAME_LENGTH)
+    blocks = EncryptedJSONField(default=str)
+
+    objects = AdministeredQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["provider", "name"]
+        constraints = [
+            models.UniqueConstraint("organization", Lower("name"), name="provider_configuration_name")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.provider})"
+
+
+class OfferingQuerySet(models.QuerySet["Offering"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        if action not in (Action.VIEW, Action.ORDER):
+            return self.filter(module__in=Module.objects.permitted(actor, action))
+        projects = Project.objects.permitted(actor, action)
+        listed = Offering.projects.through.objects.filter(project__in=projects).values("offering")
+        everywhere = Q(is_restricted=False, module__organization__in=projects.values("organization"))
+        return self.filter(everywhere | Q(is_restricted=True, pk__in=listed), enabled=True)
+
+
+class Offering(Record):
+    """A module with no-code enabled: the pinned version and the admin's settings."""
+
+    id_prefix = "nocode"
+    module = models.OneToOneField(Module, models.PROTECT, related_name="offering")
+    version = models.ForeignKey(ModuleVersion, models.PROTECT, related_name="+")
+    enabled = models.BooleanField(default=True)
+    # A flag of its own, so that deleting the last listed project does not open it to all.
+    is_restricted = models.BooleanField(default=False)
+    projects = models.ManyToManyField(Project, related_name="+")
+    provider_configurations = models.ManyToManyField(ProviderConfiguration, related_name="offerings")
+
+    title = models.CharField(max_length=150)
+    summary = models.CharField(max_length=300, blank=True)
+    icon = models.CharField(max_length=60, default="package")
+    category = models.CharField(max_length=60, blank=True)
+    next_steps = models.TextField(blank=True)
+    # Settings by input and output name, as `form_settings` describes them.
+    variables = EncryptedJSONField(default=dict)
+    outputs = models.JSONField(default=dict)
+    # Settings that the pinned version cannot honour: a list of {"name", "setting", "reason"}.
+    misfits = EncryptedJSONField(default=list)
+
+    objects = OfferingQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["category", "title"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def organization(self) -> Organization:
+        return self.module.organization
+
+    def projects_open_to(self, actor: User) -> models.QuerySet[Project]:
+        projects = self.projects.all() if self.is_restricted else self.organization.projects.all()
+        return Project.objects.permitted(actor, Action.ORDER).filter(pk__in=projects)
+
+    def provider_blocks_for(self, version: ModuleVersion) -> str:
+        wanted = [provider.name for provider in version.schema.providers if not provider.configured]
+        return "\n".join(item.blocks for item in self.provider_configurations.filter(provider__in=wanted))
+
+
+class Order(models.Model):
+    """Says that a workspace came from the catalog, and from which offering."""
+
+    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="order")
+    offering = models.ForeignKey(Offering, models.PROTECT, related_name="orders")

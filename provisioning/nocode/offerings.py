@@ -1,0 +1,165 @@
+"""What admins do to offerings."""
+
+import re
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import NotPermitted, Refused
+from core.identifiers import as_typed
+from core.models import Project, User
+from core.roles import Action
+from engine.errors import EngineError
+from engine.modules.provider_blocks import provider_named_in
+from provisioning.nocode.form_settings import LISTING, Settings, clean_settings, from_yaml, settings_of
+from provisioning.nocode.labels import label_for
+from provisioning.nocode.misfits import Misfit, find_misfits
+from provisioning.nocode.models import Offering, ProviderConfiguration
+from registry.models import ModuleVersion, content_of
+
+
+class SettingsRefused(Refused):
+    def __init__(self, misfits: list[Misfit]) -> None:
+        super().__init__(
+            "\n".join(f"{item['name']} ({item['setting']}): {item['reason']}" for item in misfits)
+        )
+        self.misfits = misfits
+
+
+def shipped_settings(text: str) -> Settings:
+    try:
+        return from_yaml(text)
+    except Refused as refusal:
+        raise Refused(f"formwork.yaml: {refusal}", field="archive") from None
+
+
+def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offering:
+    """Enable no-code with this version, or move the pin to it. Settings carry over."""
+    require(actor, Action.ADMINISTER, version)
+    module = version.module
+    offering = Offering.objects.filter(module=module).first()
+    if offering is None:
+        content, offering = content_of(version), Offering(module=module)
+        _assign(
+            offering, {"summary": _first_sentence(content.readme)} | shipped_settings(content.form_settings)
+        )
+    offering.version, offering.enabled = version, enabled
+    offering.misfits = find_misfits(settings_of(offering), version)
+    with transaction.atomic():
+        if offering.pk:
+            offering.save(update_fields=["version", "enabled", "misfits"])
+        elif Offering.objects.filter(module=module).exists():
+            raise Refused(_("No-code has just been enabled for this module. Reload the page."))
+        else:
+            offering.save()
+        audit.record(
+            actor, module.organization, "offering.pin", offering, version=version.version, enabled=enabled
+        )
+    return offering
+
+
+def save_settings(actor: User, offering: Offering, document: Settings) -> None:
+    """Replace all settings. Those that did not fit before may stay; new ones must fit."""
+    require(actor, Action.ADMINISTER, offering)
+    settings = clean_settings(document)
+    misfits = find_misfits(settings, offering.version)
+    known = {(misfit["name"], misfit["setting"]) for misfit in offering.misfits}
+    if new := [misfit for misfit in misfits if (misfit["name"], misfit["setting"]) not in known]:
+        raise SettingsRefused(new)
+    _assign(offering, settings)
+    offering.misfits = misfits
+    with transaction.atomic():
+        offering.save(update_fields=[*LISTING, "variables", "outputs", "misfits"])
+        audit.record(actor, offering.organization, "offering.save_settings", offering)
+
+
+def drop_obsolete_settings(actor: User, offering: Offering) -> None:
+    """Remove the settings of inputs and outputs that the pinned version no longer has."""
+    schema = offering.version.schema
+    outputs = {output.name for output in schema.outputs}
+    kept = {
+        "variables": {name: own for name, own in offering.variables.items() if name in schema.inputs},
+        "outputs": {name: own for name, own in offering.outputs.items() if name in outputs},
+    }
+    save_settings(actor, offering, settings_of(offering) | kept)
+
+
+@transaction.atomic
+def set_availability(
+    actor: User,
+    offering: Offering,
+    *,
+    projects: Iterable[Project] | None,
+    provider_configurations: Iterable[ProviderConfiguration],
+) -> None:
+    """`projects` of None opens the offering to every project."""
+    require(actor, Action.ADMINISTER, offering)
+    listed, configurations = list(projects or ()), list(provider_configurations)
+    owners = {project.organization_id for project in listed} | {
+        item.organization_id for item in configurations
+    }
+    if owners - {offering.organization.pk}:
+        raise NotPermitted
+    if len({item.provider for item in configurations}) < len(configurations):
+        raise Refused(_("Choose one configuration for each provider."), field="provider_configurations")
+    offering.is_restricted = projects is not None
+    offering.save(update_fields=["is_restricted"])
+    offering.projects.set(listed)
+    offering.provider_configurations.set(configurations)
+    detail = {
+        "projects": None if projects is None else list(map(str, listed)),
+        "providers": list(map(str, configurations)),
+    }
+    audit.record(actor, offering.organization, "offering.set_availability", offering, **detail)
+
+
+def save_provider_configuration(
+    actor: User, configuration: ProviderConfiguration, *, name: str, blocks: str
+) -> ProviderConfiguration:
+    """Create or change. Workspaces take up a change with their next change or upgrade."""
+    organization = configuration.organization
+    require(actor, Action.ADMINISTER, organization)
+    try:
+        provider = provider_named_in(blocks)
+    except EngineError as error:
+        raise Refused(str(error), field="blocks") from None
+    if configuration.pk and provider != configuration.provider:
+        raise Refused(
+            _("This configuration is for %(provider)s.") % {"provider": configuration.provider},
+            field="blocks",
+        )
+    configuration.name, configuration.provider, configuration.blocks = as_typed(name), provider, blocks
+    with transaction.atomic():
+        others = organization.provider_configurations.exclude(pk=configuration.pk)
+        if others.filter(name__iexact=configuration.name).exists():
+            raise Refused(_("A configuration with this name exists already."), field="name")
+        configuration.save()
+        audit.record(actor, organization, "provider_configuration.save", configuration)
+    return configuration
+
+
+@transaction.atomic
+def delete_provider_configuration(actor: User, configuration: ProviderConfiguration) -> None:
+    require(actor, Action.ADMINISTER, configuration)
+    if titles := [offering.title for offering in configuration.offerings.all()]:
+        raise Refused(_("It is still used by: %(titles)s.") % {"titles": ", ".join(titles)})
+    audit.record(actor, configuration.organization, "provider_configuration.delete", configuration)
+    configuration.delete()
+
+
+def _assign(offering: Offering, settings: Settings) -> None:
+    for key in LISTING:
+        setattr(offering, key, settings.get(key, ""))
+    offering.title = offering.title.strip() or label_for(offering.module.name)
+    offering.icon = offering.icon or "package"
+    offering.variables, offering.outputs = settings.get("variables", {}), settings.get("outputs", {})
+
+
+def _first_sentence(readme: str) -> str:
+    """A stand-in summary: the README's first sentence of plain prose, if it is short."""
+    prose = (" ".join(part.split()) for part in re.split(r"\n\s*\n|^#.*$", readme, flags=re.MULTILINE))
+    sentences = (re.match(r"\w[^<>\[\]|=]{10,280}?(\.(?= |$)|。)", paragraph) for paragraph in prose)
+    return next((sentence[0].replace("`", "").replace("**", "") for sentence in sentences if sentence), "")

@@ -1,0 +1,251 @@
+"""A module's inputs as questions, and the admin's rules about the answers."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from core.models import Project
+from engine import values
+from engine.masking import Masker
+from engine.modules.schema import Input
+from engine.modules.types import Type
+from engine.values import Values
+from provisioning.nocode.form_settings import Settings
+from provisioning.nocode.labels import label_for
+from provisioning.nocode.verdicts import faults_in
+from provisioning.runs.models import Run
+from provisioning.variables.precedence import Effective, effective
+from registry.models import ModuleVersion
+
+
+@dataclass(frozen=True)
+class Option:
+    value: Any
+    label: str
+
+
+@dataclass(frozen=True)
+class Question:
+    input: Input
+    label: str
+    help: str
+    section: str
+    required: bool
+    # What applies if the question is left alone, and whether the admin chose it rather than the author.
+    default: Any
+    default_is_admins: bool
+    # None where the admin set no options.
+    options: list[Option] | None
+    secret: bool
+    locked: bool
+    shown_if: Settings | None
+
+    @property
+    def name(self) -> str:
+        return self.input.name
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answers: Values
+    faults: dict[str, str]
+
+
+def option_type(type_: Type) -> Type:
+    """Options choose the value itself, or the items of a list or set."""
+    return type_.element if type_.kind in ("list", "set") else type_
+
+
+@dataclass
+class Questionnaire:
+    """`basis` is the run whose answers an existing workspace holds."""
+
+    version: ModuleVersion
+    settings: Settings
+    project: Project | None
+    basis: Run | None = None
+    # Answers that were secret where they came from stay secret, whatever this version says.
+    also_secret: set[str] = field(default_factory=set)
+
+    @cached_property
+    def held(self) -> Values:
+        answers = self.basis.lasting_answers if self.basis else {}
+        return {name: value for name, value in answers.items() if name in self.version.schema.inputs}
+
+    @cached_property
+    def known_inputs(self) -> Collection[str]:
+        return self.basis.configuration.module_version.schema.inputs if self.basis else ()
+
+    @cached_property
+    def supplied(self) -> set[str]:
+        return {*self._variables.set_by_admins, *self._variables.set_in_environment}
+
+    @cached_property
+    def fixed(self) -> Values:
+        inputs = self.version.schema.inputs
+        return {
+            name: own["fixed"] for name, own in self.settings.items() if "fixed" in own and name in inputs
+        }
+
+    @cached_property
+    def questions(self) -> dict[str, Question]:
+        """Those with a position come first; the rest keep the author's order."""
+        asked = [
+            self._question(variable)
+            for name, variable in self.version.schema.inputs.items()
+            if name not in self.fixed and name not in self.supplied
+        ]
+        asked.sort(key=lambda question: self.settings.get(question.name, {}).get("order", float("inf")))
+        return {question.name: question for question in asked}
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two new orders exactly when their blank forms are."""
+        supplied = [self._variables.set_by_admins, sorted(self._variables.set_in_environment)]
+        return values.dumps([self.version.pk, self.settings, supplied])
+
+    def secrets_among(self, answers: Values) -> set[str]:
+        return {name for name in answers if self._is_secret(self.version.schema.inputs[name])}
+
+    def hidden(self, given: Values) -> set[str]:
+        """The questions whose condition these answers do not meet."""
+        return {name for name in self.questions if not self._is_shown(name, given, ())}
+
+    def settle(self, given: Values) -> Values:
+        """What the module gets from the form: shown answers, the admin's defaults and fixed values."""
+        hidden = self.hidden(given)
+        answers: Values = {}
+        for name, question in self.questions.items():
+            if question.locked:
+                answers |= {name: self.held[name]} if name in self.held else {}
+            elif name in given and name not in hidden:
+                answers[name] = given[name]
+            elif question.default_is_admins:
+                answers[name] = question.default
+        return answers | self.fixed
+
+    def judge(self, given: Values, unreadable: Collection[str] = ()) -> Verdict:
+        """`unreadable` names answers that the caller could not parse, and reports itself."""
+        answers, hidden = self.settle(given), self.hidden(given)
+        unreadable = set(unreadable) - hidden
+        faults = {
+            name: _("This is not one of the form's questions.")
+            for name in given
+            if name not in self.questions
+        }
+        for name in self.questions.keys() - hidden - unreadable:
+            if fault := self._admins_objection(self.questions[name], given):
+                faults[name] = fault
+        declared = self.version.schema.inputs
+        from_admins = {
+            name: value for name, value in self._variables.set_by_admins.items() if name in declared
+        }
+        skipped = {*unreadable, *self._variables.set_in_environment, *(faults.keys() & self.questions.keys())}
+        secrets = [answers[name] for name in self.secrets_among(answers)]
+        masker = Masker([*self._variables.secrets, *secrets])
+        for name, message in faults_in(self.version, from_admins | answers, unreadable=skipped).items():
+            faults.setdefault(name, masker.mask(message))
+        return Verdict(answers, faults)
+
+    @cached_property
+    def _variables(self) -> Effective:
+        if self.project is None:
+            return Effective([])
+        return effective(self.project, self.basis.workspace if self.basis else None, answers=self.held)
+
+    def _is_secret(self, variable: Input) -> bool:
+        was_secret = self.basis is not None and variable.name in self.basis.secret_answers
+        return variable.sensitive or variable.ephemeral or was_secret or variable.name in self.also_secret
+
+    def _question(self, variable: Input) -> Question:
+        own = self.settings.get(variable.name, {})
+        is_new = variable.name not in self.known_inputs
+        # An admin's default is for new answers. It never alters a workspace that exists.
+        admins_default = "default" in own and variable.type.fits(own["default"])
+        admins_default &= is_new or variable.required or variable.ephemeral
+        default = variable.type.fit(own["default"]) if admins_default else variable.default
+        options = self._options(variable, own["options"]) if own.get("options") else None
+        default_is_withheld = is_new and options is not None and not _all_offered(default, options)
+        exists = self.basis is not None and (self.basis.has_succeeded or not self.basis.is_finished)
+        # An answer that this version cannot take has to be given again, locked or not.
+        is_usable = (
+            variable.type.fits(self.held[variable.name])
+            if variable.name in self.held
+            else not variable.required
+        )
+        return Question(
+            input=variable,
+            label=own.get("label") or label_for(variable.name),
+            help=own.get("help") or variable.description,
+            section=own.get("section", ""),
+            required=(variable.required and not admins_default) or default_is_withheld,
+            default=None if default_is_withheld else default,
+            default_is_admins=admins_default and not default_is_withheld,
+            options=options,
+            secret=self._is_secret(variable),
+            locked=own.get("locked", False)
+            and exists
+            and is_usable
+            and not is_new
+            and not variable.ephemeral,
+            shown_if=own.get("shown_if"),
+        )
+
+    def _options(self, variable: Input, listed: list[Settings]) -> list[Option]:
+        """A withdrawn option stays open to the workspace that holds it."""
+        single = option_type(variable.type)
+        labels = {values.as_text(option["value"]): option.get("label") for option in listed}
+        offered = [option["value"] for option in listed]
+        if variable.name in self.known_inputs and not self._is_secret(variable):
+            offered += values.leaves(self.held.get(variable.name, variable.default))
+        fitting = [single.fit(value) for value in offered if value is not None and single.fits(value)]
+        by_text = {values.as_text(value): value for value in reversed(fitting)}
+        texts = dict.fromkeys(map(values.as_text, fitting))
+        return [Option(by_text[text], labels.get(text) or text) for text in texts]
+
+    def _admins_objection(self, question: Question, given: Values) -> str | None:
+        name = question.name
+        if name not in given:
+            return _("This question needs an answer.") if question.required and not question.locked else None
+        if name in self.held and values.same(given[name], self.held[name]):
+            return None
+        if question.locked:
+            unchanged = name not in self.held and values.same(given[name], question.default)
+            return None if unchanged else _("This answer cannot change after creation.")
+        if question.options is None:
+            return None
+        type_ = question.input.type
+        # Null would let the module fall back on something that is not on offer.
+        has_null = any(leaf is None for leaf in values.leaves(given[name]))
+        if (
+            has_null
+            or not type_.fits(given[name])
+            or not _all_offered(type_.fit(given[name]), question.options)
+        ):
+            return _("Choose one of the options on offer.")
+        return None
+
+    def _is_shown(self, name: str, given: Values, asking: tuple[str, ...]) -> bool:
+        condition = self.questions[name].shown_if
+        other = self.version.schema.inputs.get(condition["variable"]) if condition else None
+        if condition is None or other is None or name in asking:
+            return True
+        if question := self.questions.get(other.name):
+            if not self._is_shown(other.name, given, (*asking, name)):
+                return False
+            value = (self.held if question.locked else given).get(other.name, question.default)
+        else:
+            value = (self._variables.set_by_admins | self.fixed).get(other.name, other.default)
+        if "equals" not in condition:
+            return value is not False and value not in (None, "", [], {})
+        if not (other.type.fits(value) and other.type.fits(condition["equals"])):
+            return False
+        return values.same(other.type.fit(value), other.type.fit(condition["equals"]))
+
+
+def _all_offered(value: Any, options: list[Option]) -> bool:
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    return all(any(values.same(item, option.value) for option in options) for item in items)

@@ -1,0 +1,71 @@
+"""Where a no-code workspace stands, and so which questions each kind of request asks."""
+
+from django.db.models import Q
+from django.utils.translation import gettext as _
+
+from core.errors import Refused
+from core.models import Project
+from provisioning.nocode.models import Offering
+from provisioning.nocode.questions import Questionnaire
+from provisioning.runs.models import DESTROYING, SUCCEEDED, Purpose, Run, RunQuerySet
+from provisioning.runs.services import require_open_for_runs
+from provisioning.workspaces.models import Workspace
+from registry.models import ModuleVersion
+
+
+def applied_run(workspace: Workspace) -> Run | None:
+    return _building_runs(workspace).filter(status__in=SUCCEEDED).first()
+
+
+def basis_run(workspace: Workspace) -> Run:
+    """The answers to start from: the newest still on their way, else those applied, else the last tried."""
+    runs = _building_runs(workspace)
+    return runs.unfinished().first() or applied_run(workspace) or runs[0]
+
+
+def upgrade_on_offer(workspace: Workspace) -> ModuleVersion | None:
+    offering, applied = workspace.order.offering, workspace.configuration
+    if applied is None or workspace.archived_at or not offering.enabled:
+        return None
+    return offering.version if offering.version_id != applied.module_version_id else None
+
+
+def order_questions(offering: Offering, project: Project) -> Questionnaire:
+    return Questionnaire(offering.version, offering.variables, project)
+
+
+def change_questions(workspace: Workspace) -> Questionnaire:
+    require_open_for_runs(workspace)
+    if workspace.runs.unfinished().filter(purpose=Purpose.UPGRADE).exists():
+        raise Refused(_("An upgrade is under way. Let it finish, or cancel it, before you make a change."))
+    basis, offering = basis_run(workspace), workspace.order.offering
+    # An order that never succeeded is tried again on the version now on offer, which may be the fix.
+    starts_afresh = basis.is_finished and not basis.has_succeeded and offering.enabled
+    return _questions(offering.version if starts_afresh else basis.configuration.module_version, basis)
+
+
+def upgrade_questions(workspace: Workspace) -> Questionnaire:
+    require_open_for_runs(workspace)
+    version = upgrade_on_offer(workspace)
+    if version is None:
+        raise Refused(_("This workspace is already on the version on offer."))
+    if workspace.runs.unfinished().exists():
+        raise Refused(_("Another request is under way. Let it finish, or cancel it, before you upgrade."))
+    return _questions(version, basis_run(workspace))
+
+
+def destroy_questions(workspace: Workspace) -> Questionnaire:
+    """Destroying uses what last touched the resources, even if that run failed halfway."""
+    require_open_for_runs(workspace)
+    runs = _building_runs(workspace)
+    basis = runs.filter(Q(apply_started_at__isnull=False) | Q(status__in=SUCCEEDED)).first() or runs[0]
+    return _questions(basis.configuration.module_version, basis)
+
+
+def _questions(version: ModuleVersion, basis: Run) -> Questionnaire:
+    workspace = basis.workspace
+    return Questionnaire(version, workspace.order.offering.variables, workspace.project, basis)
+
+
+def _building_runs(workspace: Workspace) -> RunQuerySet:
+    return Run.objects.filter(workspace=workspace).exclude(purpose__in=DESTROYING).order_by("-number")
