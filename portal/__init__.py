@@ -1,0 +1,1 @@
+"""The Django project and every way in: pages, API, protocols and the command line."""

@@ -1,0 +1,42 @@
+"""`formwork setup` and `formwork password`."""
+
+import getpass
+import os
+import sys
+
+from core.errors import Refused
+from core.services import accounts
+from portal.cli.database import migrate
+from provisioning.nocode.examples import add_examples_if_due
+
+
+def setup(org: str, admin: str) -> None:
+    migrate()
+    try:
+        user, organization = accounts.set_up(organization=org, email=admin, password=_password())
+    except Refused as refusal:
+        sys.exit(str(refusal))
+    token = accounts.create_token(user, "formwork setup")
+    print(f"Created the organization {organization.name} and its admin {user.email}.")
+    print(f"This API token is shown only once:\n{token}", flush=True)
+    add_examples_if_due()
+
+
+def reset_password(email: str) -> None:
+    migrate()
+    try:
+        accounts.reset_password(email, _password())
+    except Refused as refusal:
+        sys.exit(str(refusal))
+    print("The password is changed.")
+
+
+def _password() -> str:
+    if given := os.environ.get("FORMWORK_ADMIN_PASSWORD"):
+        return given
+    if not sys.stdin.isatty():
+        sys.exit("Set FORMWORK_ADMIN_PASSWORD, or run this in a terminal to be asked for a password.")
+    password = getpass.getpass("Password: ")
+    if password != getpass.getpass("Password again: "):
+        sys.exit("The two passwords differ.")
+    return password

@@ -1,0 +1,81 @@
+"""The command line. Each command imports what it needs, so that `module` and `tools` need no database."""
+
+import argparse
+import importlib
+import os
+import sys
+from pathlib import Path
+
+from engine.errors import EngineError
+
+
+def main(argv: list[str] | None = None) -> None:
+    options = vars(_parser().parse_args(argv))
+    module, _, function = options.pop("handler").partition(":")
+    if options.pop("needs_django", False):
+        import django
+
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+        django.setup()
+    try:
+        sys.exit(getattr(importlib.import_module(f"portal.cli.{module}"), function)(**options))
+    except (EngineError, OSError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="formwork", description="Order infrastructure from a web form.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def portal_command(name: str, handler: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(handler=handler, needs_django=True)
+        return command
+
+    serve = portal_command("serve", "serve:serve", "Start the whole portal on this machine.")
+    serve.add_argument("--no-examples", dest="examples", action="store_false", help="do not add the examples")
+    web = portal_command("web", "processes:web", "Start only the web server.")
+    worker = portal_command("worker", "processes:worker", "Start only a worker.")
+    portal_command("scheduler", "processes:scheduler", "Start only the scheduler.")
+    for command in (serve, web):
+        command.add_argument(
+            "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
+        )
+        command.add_argument("--port", type=_positive, default=8000, help="default: %(default)s")
+    for command in (serve, worker):
+        command.add_argument(
+            "--workers", type=_positive, default=2, help="runs at once (default: %(default)s)"
+        )
+
+    setup = portal_command("setup", "accounts:setup", "Create the first admin and organization.")
+    setup.add_argument("--org", required=True, metavar="NAME")
+    setup.add_argument("--admin", required=True, metavar="EMAIL")
+    password = portal_command("password", "accounts:reset_password", "Set a new password for someone.")
+    password.add_argument("email", metavar="EMAIL")
+
+    module = commands.add_parser("module", help="Read a module or check values against it.")
+    actions = module.add_subparsers(required=True, metavar="ACTION")
+    inspect = actions.add_parser("inspect", help="Print the module's variables as JSON.")
+    check = actions.add_parser("check", help="Print the form's verdict on a file of values.")
+    check.add_argument("--values", dest="values_file", type=Path, required=True, metavar="FILE.json")
+    for name, action in (("inspect", inspect), ("check", check)):
+        action.add_argument("folder", type=Path, metavar="DIR")
+        action.set_defaults(handler=f"modules:{name}")
+
+    tools = commands.add_parser("tools", help="Fetch the engine and providers from conda-forge.")
+    actions = tools.add_subparsers(required=True, metavar="ACTION")
+    install = actions.add_parser("install", help="Fetch packages, such as terraform-provider-random.")
+    install.add_argument("names", nargs="+", metavar="NAME")
+    install.set_defaults(handler="tools:install")
+    path = actions.add_parser("path", help="Print where a package's program is, such as that of opentofu.")
+    path.add_argument("name", metavar="NAME")
+    path.set_defaults(handler="tools:path")
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError(f"“{text}” is not a number from 1 to 65535")
+    return int(text)

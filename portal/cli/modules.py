@@ -1,0 +1,59 @@
+"""`formwork module inspect` and `check`: the form's own reading and verdict, without a server."""
+
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from engine import values
+from engine.modules.checking import check_values
+from engine.modules.inspection import inspect_module, validate_module
+from engine.modules.schema import Input
+
+_NOT_COPIED = shutil.ignore_patterns(".git", ".terraform*", "*.tfstate*", "*.tfvars", "*.tfvars.json")
+
+
+def inspect(folder: Path) -> None:
+    schema = inspect_module(folder.absolute())
+    with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
+        validate_module(_copy(folder, Path(scratch)), "", schema)
+    print(
+        values.dumps(
+            {"variables": {name: _described(item) for name, item in schema.inputs.items()}}, indent=2
+        )
+    )
+
+
+def check(folder: Path, values_file: Path) -> int:
+    try:
+        given = values.loads(values_file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        sys.exit(f"{values_file} is not valid JSON: {error}")
+    if not isinstance(given, dict):
+        sys.exit(
+            f'{values_file} must hold an object of values by variable name, such as {{"size": "small"}}.'
+        )
+    faults = check_values(
+        inspect_module(folder.absolute()), given, lay_out_files=lambda into: _copy(folder, into)
+    )
+    print(values.dumps({"valid": not faults, "errors": [asdict(fault) for fault in faults]}, indent=2))
+    return 1 if faults else 0
+
+
+def _copy(folder: Path, into: Path) -> Path:
+    copy = Path(shutil.copytree(folder, into / "module", ignore=_NOT_COPIED, ignore_dangling_symlinks=True))
+    # The original may be read-only, and the engine writes beside the module.
+    copy.chmod(0o700)
+    return copy
+
+
+def _described(variable: Input) -> dict[str, Any]:
+    return {
+        "required": variable.required,
+        "sensitive": variable.sensitive,
+        "type": variable.type.to_engine(),
+        **({} if variable.required else {"default": variable.default}),
+        "description": variable.description,
+    }

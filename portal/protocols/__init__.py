@@ -1,0 +1,1 @@
+"""Routes that programs rather than people use."""

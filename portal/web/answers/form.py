@@ -1,0 +1,211 @@
+"""The generated part of a form: its questions, what was entered, and the verdict."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from engine import values
+from engine.values import Values
+from portal.web.answers.entries import Fault, Faults, entry_for, read
+from portal.web.answers.posting import Posted, question_path
+from portal.web.answers.sealing import Seal
+from portal.web.answers.slots import ABSENT, Entry, Layout, Mode, Slot
+from portal.web.answers.widgets import Widget
+from provisioning.nocode.labels import label_for
+from provisioning.nocode.questions import Question, Questionnaire
+
+# A form this short shows everything at once.
+_FEW_QUESTIONS = 8
+
+
+@dataclass
+class Row:
+    """One question as the page shows it."""
+
+    question: Question
+    widget: Widget
+    hidden: bool
+    current: Any
+    # An earlier answer that has the wrong shape for this version.
+    unfit: Any = None
+
+
+@dataclass
+class AnswerForm:
+    """`start` is what the form is filled with. Questions outside `only` keep that value unasked."""
+
+    questionnaire: Questionnaire
+    seal: Seal
+    start: Values = field(default_factory=dict)
+    data: Mapping[str, list[str]] | None = None
+    only: Collection[str] | None = None
+    # The question that an admin is editing, in a preview.
+    spotlight: str = ""
+    faults: Faults = field(default_factory=dict)
+    # Faults in values that the person cannot see or change.
+    other_faults: list[str] = field(default_factory=list)
+
+    @cached_property
+    def posted(self) -> Posted:
+        data = self.data or {}
+        verb, _bar, target = data.get("op", [""])[-1].partition("|")
+        return Posted(data, self.seal, verb, target)
+
+    @cached_property
+    def asked(self) -> dict[str, Question]:
+        questions = self.questionnaire.questions
+        return {name: item for name, item in questions.items() if self.only is None or name in self.only}
+
+    @cached_property
+    def given(self) -> Values:
+        """The answers that could be read."""
+        return self._reading[0]
+
+    def is_readable(self) -> bool:
+        """Collect the faults that need no engine."""
+        hidden = self.questionnaire.hidden(self.given)
+        self.faults |= {
+            path: fault for path, fault in self._reading[1].items() if _name_at(path) not in hidden
+        }
+        return not self.faults
+
+    def check(self) -> bool:
+        """Ask the engine too, and collect every fault."""
+        self.is_readable()
+        self.add_faults(self.questionnaire.judge(self.given, set(map(_name_at, self._reading[1]))).faults)
+        return not self.faults and not self.other_faults
+
+    def add_faults(self, faults: dict[str, str]) -> None:
+        hidden = self.questionnaire.hidden(self.given)
+        for name, message in faults.items():
+            if name in self.asked and name not in hidden:
+                self.faults[f"var.{name}"] = Fault(self._explained(name, message))
+            elif name in self.questionnaire.questions:
+                self.other_faults.append(f"{self.questionnaire.questions[name].label}: {message}")
+            else:
+                notice = _(
+                    "“%(label)s”, which an admin sets, is not accepted. Change your answers or ask an admin."
+                )
+                self.other_faults.append(f"{notice % {'label': label_for(name)}} {message}")
+
+    @property
+    def summary(self) -> list[tuple[str, str]]:
+        """(field id, message) in the order of the page."""
+        listed = [
+            (path, f"{row.question.label}: {fault.message}")
+            for row in (self.rows.values() if self.faults else ())
+            for path, fault in self.faults.items()
+            if _name_at(path) == row.question.name
+        ]
+        return [("", message) for message in self.other_faults] + listed
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        hidden = self.questionnaire.hidden(self.given) - {self.spotlight}
+        rows = {}
+        for name, question in self.asked.items():
+            slot, entry = self._slots[name], self._entries[name]
+            widget = Widget(slot, entry, f"var.{name}", question.label, self.faults, self.seal)
+            is_unfit = name in self.start and self._start_of(name) is ABSENT and not question.secret
+            current = self.questionnaire.held.get(name, question.default)
+            rows[name] = Row(
+                question, widget, name in hidden, current, self.start[name] if is_unfit else None
+            )
+        return rows
+
+    @cached_property
+    def sections(self) -> list[tuple[str, list[Row]]]:
+        """The questions shown up front, under the admin's headings."""
+        grouped: dict[str, list[Row]] = {"": []}
+        for name, row in self.rows.items():
+            if self._is_up_front(name):
+                grouped.setdefault(row.question.section, []).append(row)
+        return [(title, rows) for title, rows in grouped.items() if rows]
+
+    @cached_property
+    def more(self) -> list[Row]:
+        return [row for name, row in self.rows.items() if not self._is_up_front(name)]
+
+    @property
+    def more_is_open(self) -> bool:
+        in_use = {*self.given, *map(_name_at, self.faults), _name_at(self.posted.target), self.spotlight}
+        return len(self.rows) <= _FEW_QUESTIONS or any(row.question.name in in_use for row in self.more)
+
+    @property
+    def pressed_row(self) -> Row | None:
+        return self.rows.get(_name_at(self.posted.target))
+
+    def _is_up_front(self, name: str, asking: tuple[str, ...] = ()) -> bool:
+        question, own = self.asked[name], self.questionnaire.settings.get(name, {})
+        if question.required or question.input.required or question.section or "order" in own:
+            return True
+        if self.only is not None and name in self.questionnaire.known_inputs:
+            return True
+        # A question that another reveals belongs next to it.
+        revealer = question.shown_if["variable"] if question.shown_if else None
+        return revealer in self.asked and name not in asking and self._is_up_front(revealer, (*asking, name))
+
+    @cached_property
+    def _slots(self) -> dict[str, Slot]:
+        return {name: Slot.of(question) for name, question in self.asked.items()}
+
+    def _start_of(self, name: str) -> Any:
+        type_ = self.asked[name].input.type
+        return self.start[name] if name in self.start and type_.fits(self.start[name]) else ABSENT
+
+    @cached_property
+    def _first_entries(self) -> dict[str, Entry]:
+        entries = {}
+        for name, slot in self._slots.items():
+            value = self._start_of(name)
+            if slot.secret and value is not ABSENT:
+                entries[name] = Entry(Layout.KEPT)
+            else:
+                entries[name] = entry_for(slot, value if value is ABSENT else slot.type.fit(value))
+        return entries
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {
+            name: self.posted.entry(slot, f"var.{name}")
+            if self.posted.has(f"var.{name}") and not self.asked[name].locked
+            else self._first_entries[name]
+            for name, slot in self._slots.items()
+        }
+
+    @cached_property
+    def _reading(self) -> tuple[Values, Faults]:
+        questions = self.questionnaire.questions
+        given = {
+            name: value for name, value in self.start.items() if name in questions and name not in self.asked
+        }
+        faults: Faults = {}
+        for name, entry in self._entries.items():
+            if self.asked[name].locked:
+                continue
+            is_kept = entry.layout == Layout.KEPT and not entry.text and entry.mode == Mode.AUTOMATIC
+            # An answer that was left alone goes back as it was stored, not as the page could show it.
+            if self._start_of(name) is not ABSENT and (is_kept or entry == self._first_entries[name]):
+                given[name] = self.start[name]
+                continue
+            found: Faults = {}
+            value = read(self._slots[name], entry, f"var.{name}", found)
+            faults |= found
+            if value is not ABSENT and not found:
+                given[name] = value
+        return given, faults
+
+    def _explained(self, name: str, message: str) -> str:
+        texts = [
+            leaf for leaf in values.leaves(self.given.get(name)) if isinstance(leaf, str) and "\n" not in leaf
+        ]
+        if any(text != text.strip() for text in texts):
+            return f"{message} {_('The answer starts or ends with a space.')}"
+        return message
+
+
+def _name_at(path: str) -> str:
+    return question_path(path).removeprefix("var.")

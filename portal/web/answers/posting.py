@@ -1,0 +1,95 @@
+"""Entries from a posted form, with the button that was pressed applied to them.
+
+A field is named by its path, such as `var.rules.0.port`, and its controls by a suffix, such as `:mode`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from django.core.exceptions import BadRequest
+
+from portal.web.answers.entries import as_posted, opened, untouched
+from portal.web.answers.sealing import Seal
+from portal.web.answers.slots import Entry, Layout, Mode, Slot
+
+
+@dataclass
+class Posted:
+    data: Mapping[str, list[str]]
+    seal: Seal
+    # The button: add, remove, up, down, open, close or rows, and the path it is about.
+    verb: str = ""
+    target: str = ""
+    # The path that the cursor should go to afterwards.
+    focus: str = ""
+
+    def has(self, path: str) -> bool:
+        return any(path + suffix in self.data for suffix in ("", ":layout", ":mode"))
+
+    def entry(self, slot: Slot, path: str) -> Entry:
+        if not self.has(path):
+            return untouched(slot)
+        entry = Entry(self._layout(slot, path), self._mode(path))
+        if entry.layout == Layout.TICKS:
+            entry.ticked = [as_posted(text) for text in self.data.get(path, [])]
+        elif entry.layout == Layout.FIELDS:
+            entry.children = [self.entry(part, f"{path}.{part.name}") for part in slot.parts]
+        elif entry.layout == Layout.ROWS:
+            while self.has(row := f"{path}.{len(entry.children)}"):
+                entry.children.append(self.entry(slot.item, row))
+                entry.keys += [self._text(f"{row}:key")] if slot.type.kind == "map" else []
+        elif entry.layout == Layout.LINES or slot.type.is_simple:
+            entry.text = self._text(path) or self._sealed_text(slot, path)
+            entry.is_json = slot.type.kind == "dynamic" and f"{path}:json" in self.data
+        return self._pressed(slot, entry, path)
+
+    def _text(self, name: str) -> str:
+        return as_posted(self.data.get(name, [""])[-1])
+
+    def _sealed_text(self, slot: Slot, path: str) -> str:
+        sealed = slot.secret and self._text(f"{path}:sealed")
+        return self.seal.open(question_path(path), sealed) if sealed else ""
+
+    def _layout(self, slot: Slot, path: str) -> Layout:
+        allowed = [*slot.layouts, *[Layout.CLOSED] * (not slot.required), *[Layout.KEPT] * slot.is_question]
+        return next((layout for layout in allowed if layout == self._text(f"{path}:layout")), allowed[0])
+
+    def _mode(self, path: str) -> Mode:
+        try:
+            return Mode(self._text(f"{path}:mode"))
+        except ValueError:
+            raise BadRequest from None
+
+    def _pressed(self, slot: Slot, entry: Entry, path: str) -> Entry:
+        parent, _, index = self.target.rpartition(".")
+        if self.target == path and self.verb in ("open", "close"):
+            self.focus = path
+            return opened(slot) if self.verb == "open" else untouched(slot)
+        if self.target == path and self.verb == "rows" and entry.layout in (Layout.LINES, Layout.TICKS):
+            self.focus = path
+            texts = entry.ticked or [line.strip() for line in entry.text.split("\n") if line.strip()] or [""]
+            return Entry(
+                Layout.ROWS, entry.mode, children=[Entry(Layout.SINGLE, text=text) for text in texts]
+            )
+        if entry.layout == Layout.ROWS and self.target == path and self.verb == "add":
+            self.focus = f"{path}.{len(entry.children)}"
+            entry.children.append(opened(slot.item))
+            entry.keys += [""] if slot.type.kind == "map" else []
+            entry.mode = entry.mode if entry.mode == Mode.EXACT else Mode.AUTOMATIC
+        elif entry.layout == Layout.ROWS and parent == path and index in map(str, range(len(entry.children))):
+            self._rearrange(entry, path, int(index))
+        return entry
+
+    def _rearrange(self, entry: Entry, path: str, index: int) -> None:
+        if self.verb == "remove":
+            self.focus = path
+            del entry.children[index], entry.keys[index : index + 1]
+        elif self.verb in ("up", "down") and not entry.keys:
+            other = index + (1 if self.verb == "down" else -1)
+            if 0 <= other < len(entry.children):
+                self.focus = f"{path}.{other}"
+                entry.children.insert(other, entry.children.pop(index))
+
+
+def question_path(path: str) -> str:
+    return ".".join(path.partition(":")[0].split(".")[:2])

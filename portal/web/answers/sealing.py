@@ -1,0 +1,30 @@
+"""Carrying typed answers from one page to the next without the page being able to show them."""
+
+import base64
+from typing import Any
+
+from django.core.exceptions import BadRequest
+
+from core.encryption import WrongKey, decrypt, encrypt
+from engine import values
+
+
+class Seal:
+    """Opens only what was sealed for the same person, at the same address, under the same name."""
+
+    def __init__(self, user_id: str, address: str) -> None:
+        self._holder = [user_id, address]
+
+    def close(self, name: str, content: Any) -> str:
+        return base64.urlsafe_b64encode(
+            encrypt(values.dumps([self._holder, name, content]).encode())
+        ).decode()
+
+    def open(self, name: str, sealed: str) -> Any:
+        try:
+            holder, sealed_name, content = values.loads(decrypt(base64.urlsafe_b64decode(sealed)))
+        except (WrongKey, ValueError, TypeError):
+            raise BadRequest from None
+        if (holder, sealed_name) != (self._holder, name):
+            raise BadRequest
+        return content

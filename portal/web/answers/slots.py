@@ -1,0 +1,138 @@
+"""A slot is a place for one value in the form. An entry is what is typed there, valid or not."""
+
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from functools import cached_property
+from typing import Any
+
+from engine import values
+from engine.modules.types import COLLECTIONS, Type
+from provisioning.nocode.labels import label_for
+from provisioning.nocode.questions import Option, Question
+
+# In a menu, the value "" already means that nothing is chosen.
+EMPTY_CHOICE = '""'
+
+
+class _Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = _Absent.ABSENT
+
+
+class Mode(StrEnum):
+    """How to take what is typed. The automatic mode sends nothing for a field left alone."""
+
+    AUTOMATIC = ""
+    EXACT = "exact"
+    NULL = "null"
+    DEFAULT = "default"
+
+
+class Layout(StrEnum):
+    SINGLE = "single"
+    LINES = "lines"
+    TICKS = "ticks"
+    ROWS = "rows"
+    FIELDS = "fields"
+    # Not loaded until it is opened.
+    CLOSED = "closed"
+    # A stored secret, which the form cannot show.
+    KEPT = "kept"
+
+
+@dataclass
+class Entry:
+    layout: Layout
+    mode: Mode = Mode.AUTOMATIC
+    text: str = ""
+    is_json: bool = False
+    ticked: list[str] = field(default_factory=list)
+    children: list["Entry"] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Slot:
+    name: str
+    label: str
+    type: Type
+    required: bool
+    default: Any = None
+    options: list[Option] | None = None
+    secret: bool = False
+    nullable: bool = True
+    is_question: bool = False
+    # What `entries` has worked out about this slot.
+    memo: dict[str, Entry] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, question: Question) -> "Slot":
+        variable = question.input
+        return cls(
+            name=question.name,
+            label=question.label,
+            type=variable.type,
+            required=question.required,
+            default=None if question.secret else question.default,
+            options=question.options,
+            secret=question.secret,
+            nullable=variable.nullable and question.options is None,
+            is_question=True,
+        )
+
+    @cached_property
+    def item(self) -> "Slot":
+        """The slot of each row of a collection."""
+        options = None if self.type.kind == "map" else self.options
+        return Slot(self.name, "", self.type.element, required=True, options=options, secret=self.secret)
+
+    @cached_property
+    def parts(self) -> list["Slot"]:
+        """The slots of an object's attributes or a tuple's positions."""
+        return [
+            Slot(
+                name=name,
+                label=label_for(name) if self.type.kind == "object" else "",
+                type=part,
+                required=not part.optional,
+                default=None if self.secret else part.default,
+                secret=self.secret,
+            )
+            for name, part in self.type.parts.items()
+        ]
+
+    @cached_property
+    def choices(self) -> dict[str, Option] | None:
+        """By the text that the page sends. The admin's options outrank the module's rules."""
+        options = self.options
+        if options is None and "allowed" in self.type.hints and not self.secret:
+            options = [Option(value, values.as_text(value)) for value in self.type.hints["allowed"]]
+        if options is None or not self.type.is_simple:
+            return None
+        return {values.as_text(option.value) or EMPTY_CHOICE: option for option in options}
+
+    @property
+    def is_collection(self) -> bool:
+        return self.type.kind in COLLECTIONS
+
+    @property
+    def is_flat(self) -> bool:
+        """Small enough to show without being opened."""
+        return self.type.is_simple or (self.is_collection and self.type.element.is_simple)
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """The layouts that suit the type, friendliest first."""
+        if self.type.is_simple:
+            return [Layout.SINGLE]
+        if not self.is_collection:
+            return [Layout.FIELDS]
+        if self.type.kind == "map" or self.secret:
+            return [Layout.ROWS]
+        if self.item.choices is not None:
+            return [Layout.TICKS, Layout.ROWS]
+        return (
+            [Layout.LINES, Layout.ROWS] if self.type.element.kind in ("string", "number") else [Layout.ROWS]
+        )

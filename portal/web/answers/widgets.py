@@ -1,0 +1,164 @@
+"""What the templates need to draw one entry."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from engine import values
+from portal.web.answers.entries import Fault, Faults
+from portal.web.answers.posting import question_path
+from portal.web.answers.sealing import Seal
+from portal.web.answers.slots import EMPTY_CHOICE, Entry, Layout, Mode, Slot
+
+_LONG_TEXT_NAME = re.compile(
+    r"(^|_)(pem|json|yaml|script|user_data|body|content|policy|(private|ssh|public)_key)$"
+)
+
+
+@dataclass
+class Widget:
+    slot: Slot
+    entry: Entry
+    path: str
+    label: str
+    faults: Faults
+    seal: Seal
+    key: str | None = None
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.faults.get(self.path)
+
+    @property
+    def key_fault(self) -> Fault | None:
+        return self.faults.get(f"{self.path}:key")
+
+    @cached_property
+    def control(self) -> str:
+        """Names the template that draws it."""
+        slot = self.slot
+        if not slot.type.is_simple:
+            return f"answers/controls/{self.entry.layout}.html"
+        if slot.choices is not None:
+            return "answers/controls/select.html"
+        return "answers/controls/yes_no.html" if slot.type.kind == "bool" else "answers/controls/text.html"
+
+    @property
+    def is_group(self) -> bool:
+        """Several controls under one legend, rather than one control with a label."""
+        return not self.control.endswith(("select.html", "text.html", "lines.html"))
+
+    @property
+    def is_optional(self) -> bool:
+        """Said only of parts: optional questions have a heading of their own."""
+        return not self.slot.required and not self.slot.is_question
+
+    @property
+    def is_never_negative(self) -> bool:
+        """A phone's number pad may have no minus sign."""
+        hints = self.slot.type.hints
+        return hints.get("min", hints.get("above", -1)) >= 0
+
+    @property
+    def has_long_key(self) -> bool:
+        return "\n" in (self.key or "")
+
+    @property
+    def text(self) -> str:
+        return "" if self.slot.secret else self.entry.text
+
+    @property
+    def sealed(self) -> str:
+        is_typed_secret = self.slot.secret and self.entry.text
+        return self.seal.close(question_path(self.path), self.entry.text) if is_typed_secret else ""
+
+    @property
+    def is_long_text(self) -> bool:
+        named_so = self.slot.type.kind == "string" and _LONG_TEXT_NAME.search(self.slot.name)
+        return bool(named_so) or "\n" in self.entry.text or self.slot.type.kind == "dynamic"
+
+    @property
+    def line_count(self) -> int:
+        return min(max(self.text.count("\n") + 1, 1 if self.slot.type.kind == "dynamic" else 3), 14)
+
+    @property
+    def choices(self) -> list[tuple[str, str, bool]]:
+        """(value, label, chosen). What was entered stays in the list even if it is not on offer."""
+        slot = self.slot.item if self.entry.layout == Layout.TICKS else self.slot
+        chosen = self.entry.ticked or ([self.text] if self.text else [])
+        labels = {text: option.label for text, option in (slot.choices or {}).items()}
+        labels |= {text: text for text in chosen if text not in labels}
+        return [
+            (text, _("(empty)") if label in ("", EMPTY_CHOICE) else label, text in chosen)
+            for text, label in labels.items()
+        ]
+
+    @property
+    def modes(self) -> list[tuple[Mode, str]]:
+        offered = [(Mode.AUTOMATIC, _("As usual")), (Mode.EXACT, _("Exactly as entered"))]
+        if not self.slot.required:
+            offered.append((Mode.DEFAULT, _("The default")))
+        if self.slot.nullable or self.entry.mode == Mode.NULL:
+            offered.append((Mode.NULL, _("No value (null)")))
+        return offered
+
+    @property
+    def shows_mode(self) -> bool:
+        return bool(self.entry.mode or (self.fault and self.fault.is_blank and self.slot.is_collection))
+
+    @property
+    def hint(self) -> str:
+        sentences = list(_limits(self.slot.type.kind, self.slot.type.hints))
+        if self.entry.layout == Layout.LINES:
+            sentences.insert(0, _("One item on each line."))
+        elif self.sealed or (self.entry.layout == Layout.KEPT and self.slot.type.is_simple):
+            sentences.append(_("A value is saved. Leave this empty to keep it."))
+        return " ".join(sentences)
+
+    @cached_property
+    def children(self) -> list["Widget"]:
+        entry, slot = self.entry, self.slot
+        slots = [slot.item] * len(entry.children) if slot.is_collection else slot.parts
+        return [
+            Widget(
+                slot=part,
+                entry=child,
+                path=f"{self.path}.{index if slot.is_collection else part.name}",
+                label=part.label
+                or (_("Value") if entry.keys else _("Item %(number)d") % {"number": index + 1}),
+                faults=self.faults,
+                seal=self.seal,
+                key=entry.keys[index] if entry.keys else None,
+            )
+            for index, (part, child) in enumerate(zip(slots, entry.children, strict=False))
+        ]
+
+
+def _limits(kind: str, hints: dict[str, Any]) -> list[str]:
+    shown = {name: values.as_text(value) for name, value in hints.items() if name != "allowed"}
+    if "min" in shown and "max" in shown:
+        return [_("From %(min)s to %(max)s.") % shown]
+    bounds = {
+        "min": _("At least %(min)s."),
+        "above": _("More than %(above)s."),
+        "max": _("At most %(max)s."),
+        "below": _("Less than %(below)s."),
+    }
+    sentences = [sentence % shown for name, sentence in bounds.items() if name in shown]
+    if (count := hints.get("min_length", 0)) > (kind == "string"):
+        characters = ngettext("At least %d character.", "At least %d characters.", count)
+        sentences.append(
+            (characters if kind == "string" else ngettext("At least %d item.", "At least %d items.", count))
+            % count
+        )
+    if (count := hints.get("max_length", 0)) > 0:
+        characters = ngettext("At most %d character.", "At most %d characters.", count)
+        sentences.append(
+            (characters if kind == "string" else ngettext("At most %d item.", "At most %d items.", count))
+            % count
+        )
+    return sentences

@@ -1,0 +1,33 @@
+"""What every view shares."""
+
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django_htmx.middleware import HtmxDetails
+
+from core.access import find
+from core.models import Organization, User
+from core.roles import Action
+
+
+class Request(HttpRequest):
+    """A request from someone who has signed in."""
+
+    user: User
+    htmx: HtmxDetails
+
+
+def page(
+    request: HttpRequest, template: str, organization: Organization | None, **context: Any
+) -> HttpResponse:
+    return render(request, template, {"organization": organization, **context})
+
+
+def organization_named(request: Request, name: str, action: Action = Action.VIEW) -> Organization:
+    return find(Organization, request.user, action, name=name)
+
+
+def paged(request: HttpRequest, rows: Any, size: int = 30) -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get("page"))

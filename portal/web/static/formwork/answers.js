@@ -1,0 +1,131 @@
+// The generated form: live checks, the search among options, and focus after a row changes.
+// Everything here is a convenience. The form works without it, and the server decides.
+(() => {
+  const CONTROL = "input:not([type=hidden]), textarea, select, button";
+  const left = new Set();
+  let latestCheck = 0;
+  let timer;
+  let pointerIsDown = false;
+
+  const formOf = (element) => element.closest?.("form[data-answers]");
+
+  const checkSoon = (form) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => check(form), 100);
+  };
+
+  const check = async (form) => {
+    const number = ++latestCheck;
+    const body = new URLSearchParams(new FormData(form));
+    body.set("op", "check");
+    const reply = await fetch(location.href, { method: "POST", body, headers: { "HX-Request": "true" } }).catch(() => null);
+    if (!reply?.headers.get("Content-Type")?.includes("json")) return;
+    const verdict = await reply.json();
+    // A message that appears in the middle of a click would move the button away.
+    while (pointerIsDown) await new Promise((resume) => setTimeout(resume, 50));
+    if (number === latestCheck) show(form, verdict);
+  };
+
+  const show = (form, { faults, hidden }) => {
+    for (const question of form.querySelectorAll(".question:not(.spotlight)")) {
+      question.hidden = hidden.includes(question.dataset.name);
+    }
+    for (const message of form.querySelectorAll(".question .fault[id]")) {
+      const path = message.id.replace(/:fault$/, "");
+      const fault = faults[path];
+      const text = fault && (!fault.blank || left.has(path) || message.textContent) ? fault.message : "";
+      if (text === message.textContent) continue;
+      message.textContent = text;
+      message.parentElement.classList.toggle("has-fault", Boolean(text));
+      const control = document.getElementById(path);
+      if (control.matches(CONTROL)) control.ariaInvalid = text ? "true" : null;
+      if (text) message.closest("details")?.setAttribute("open", "");
+    }
+  };
+
+  for (const name of ["pointerdown", "pointerup", "pointercancel"]) {
+    document.addEventListener(name, () => (pointerIsDown = name === "pointerdown"), true);
+  }
+
+  for (const name of ["focusout", "change"]) {
+    document.addEventListener(name, ({ target }) => {
+      if (name === "change") pointerIsDown = false;
+      if (!formOf(target) || !target.name?.startsWith("var.")) return;
+      left.add(target.name);
+      checkSoon(formOf(target));
+    });
+  }
+
+  document.addEventListener("input", ({ target }) => {
+    if (target.matches("[data-filter]")) return filter(target);
+    if (!target.name?.startsWith("var.") || target.name.endsWith(":mode")) return;
+    // Typing a value means that the value is wanted, here and in everything around it.
+    for (let field = target.closest(".field"); field; field = field.parentElement.closest(".field")) {
+      const mode = field.querySelector(":scope > .mode select");
+      if (mode && ["null", "default"].includes(mode.value)) mode.value = "";
+    }
+  });
+
+  const filter = (search) => {
+    const plain = (text) => text.normalize("NFKC").toLowerCase().replaceAll("_", " ");
+    const words = plain(search.value).split(/\s+/);
+    const questions = [...search.parentElement.querySelectorAll(".question")];
+    for (const question of questions) {
+      const described = question.querySelectorAll(".field > :first-child, .hint");
+      const text = plain([question.dataset.name, ...[...described].map((part) => part.textContent)].join(" "));
+      question.classList.toggle("unmatched", !words.every((word) => text.includes(word)));
+    }
+    search.nextElementSibling.hidden = questions.some((question) => !question.matches(".unmatched"));
+  };
+
+  // A one-line box would silently join the lines of a pasted key or script.
+  const grow = (input, inserted) => {
+    const area = document.createElement("textarea");
+    for (const { name, value } of input.attributes) if (!["type", "value"].includes(name)) area.setAttribute(name, value);
+    area.classList.toggle("secret", input.type === "password");
+    area.rows = 5;
+    area.value = input.value;
+    area.setRangeText(inserted, input.selectionStart, input.selectionEnd, "end");
+    input.replaceWith(area);
+    area.focus();
+    area.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+  document.addEventListener("paste", (event) => {
+    const text = event.clipboardData.getData("text");
+    if (event.target.matches?.("input[data-may-grow]") && text.trim().includes("\n")) {
+      event.preventDefault();
+      grow(event.target, text);
+    }
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    if (event.target.matches("[data-filter], [data-preview] input")) event.preventDefault();
+    if (event.shiftKey && event.target.matches("input[data-may-grow]")) {
+      event.preventDefault();
+      grow(event.target, "\n");
+    }
+  });
+
+  const showSpotlight = () => {
+    const form = document.querySelector("form[data-spotlight]");
+    const question = form?.querySelector(`.question[data-name="${CSS.escape(form.dataset.spotlight)}"]`);
+    if (!question) return;
+    question.classList.add("spotlight");
+    form.closest(".preview").scrollTop = question.offsetTop - 80;
+  };
+  showSpotlight();
+
+  document.addEventListener("htmx:afterSwap", () => {
+    showSpotlight();
+    const question = document.querySelector(".question[data-focus]");
+    if (!question) return;
+    const path = question.dataset.focus;
+    delete question.dataset.focus;
+    const place = question.querySelector(`[data-item="${CSS.escape(path)}"]`) ?? document.getElementById(path);
+    (place?.matches(CONTROL) ? place : place?.querySelector(CONTROL))?.focus();
+    // Rows may have moved, so what was visited, and any check on its way, is out of date.
+    for (const visited of left) if (visited.startsWith(`var.${question.dataset.name}.`)) left.delete(visited);
+    latestCheck++;
+    if (formOf(question)) checkSoon(formOf(question));
+  });
+})();

@@ -1,0 +1,65 @@
+// Small behaviours that any page may use.
+(() => {
+  const showLocalTimes = (root) => {
+    for (const time of root.querySelectorAll("time[datetime]")) {
+      time.textContent = new Date(time.dateTime).toLocaleString(document.documentElement.lang, {
+        dateStyle: "medium",
+        timeStyle: "short",
+      });
+    }
+  };
+  showLocalTimes(document);
+  document.addEventListener("htmx:load", (event) => showLocalTimes(event.target));
+
+  document.addEventListener("click", async (event) => {
+    for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(event.target);
+
+    const button = event.target.closest("[data-copy]");
+    if (!button) return;
+    const text = button.parentElement.querySelector("pre");
+    if (navigator.clipboard) {
+      await navigator.clipboard.writeText(text.textContent);
+    } else {
+      // Browsers offer the clipboard API only on HTTPS and localhost.
+      getSelection().selectAllChildren(text);
+      document.execCommand("copy");
+    }
+    const label = button.querySelector("span");
+    label.dataset.idle ??= label.textContent;
+    label.textContent = button.dataset.done;
+    setTimeout(() => (label.textContent = label.dataset.idle), 2000);
+  });
+
+  document.addEventListener("submit", (event) => {
+    const question = event.target.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+
+  // A link in the error summary opens whatever hides its field, and puts the cursor there.
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest(".error-summary a");
+    const target = link && document.getElementById(link.getAttribute("href").slice(1));
+    if (!target) return;
+    event.preventDefault();
+    target.closest("details")?.setAttribute("open", "");
+    target.closest(".field").scrollIntoView({ block: "center" });
+    (target.querySelector("input:not([type=hidden]), select, textarea, button") ?? target).focus();
+  });
+
+  // A live run redraws itself. What the reader has unfolded stays unfolded, and news is announced.
+  const unfolded = new Map();
+  document.addEventListener("click", (event) => {
+    const details = event.target.closest("#live summary")?.parentElement;
+    if (details) unfolded.set(details.id, !details.open);
+  });
+  document.addEventListener("htmx:afterSettle", (event) => {
+    if (event.target.id !== "live") return;
+    for (const [id, open] of unfolded) document.getElementById(id)?.toggleAttribute("open", open);
+    document.getElementById("announcer").textContent = document.getElementById("headline").textContent;
+  });
+
+  document.addEventListener("htmx:afterRequest", (event) => {
+    const status = event.detail.xhr.status;
+    document.getElementById("offline").hidden = status > 0 && status < 500;
+  });
+})();

@@ -1,0 +1,109 @@
+"""Runs and workspaces in the words of someone who has never heard of Terraform."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Count, OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from provisioning.runs.models import Purpose, Run, Status
+from provisioning.workspaces.models import Workspace
+
+PURPOSES = {
+    Purpose.ORDER: gettext_lazy("Order"),
+    Purpose.CHANGE: gettext_lazy("Change"),
+    Purpose.UPGRADE: gettext_lazy("Upgrade"),
+    Purpose.DELETE: gettext_lazy("Delete"),
+    Purpose.DESTROY: gettext_lazy("Destroy"),
+}
+_ICONS = {
+    "busy": "loader-circle",
+    "good": "circle-check",
+    "act": "hand",
+    "bad": "circle-alert",
+    "quiet": "circle-minus",
+}
+
+
+@dataclass(frozen=True)
+class Badge:
+    label: str
+    tone: str
+
+    @property
+    def icon(self) -> str:
+        return _ICONS[self.tone]
+
+
+def run_badge(run: Run) -> Badge:
+    if run.stop_requested_at and not run.is_finished:
+        return Badge(_("Stopping"), "busy")
+    if run.is_destroy:
+        checking, working, done = _("Checking what will be deleted"), _("Deleting"), _("Deleted")
+    elif run.purpose == Purpose.ORDER:
+        checking, working, done = _("Checking what will be created"), _("Creating"), _("Ready")
+    else:
+        checking, working, done = _("Checking what will change"), _("Updating"), _("Ready")
+    return {
+        Status.PENDING: Badge(_("Waiting for its turn"), "busy"),
+        Status.PLAN_QUEUED: Badge(_("Waiting to start"), "busy"),
+        Status.PLANNING: Badge(checking, "busy"),
+        Status.PLANNED: Badge(
+            _("Waiting for unlock")
+            if run.auto_apply or run.confirmed_by_id
+            else _("Waiting for confirmation"),
+            "act",
+        ),
+        Status.APPLY_QUEUED: Badge(_("Waiting to start"), "busy"),
+        Status.APPLYING: Badge(working, "busy"),
+        Status.APPLIED: Badge(done, "good"),
+        Status.PLANNED_AND_FINISHED: Badge(done, "good"),
+        Status.DISCARDED: Badge(_("Discarded"), "quiet"),
+        Status.ERRORED: Badge(_("Failed"), "bad"),
+        Status.CANCELED: Badge(_("Cancelled"), "quiet"),
+    }[Status(run.status)]
+
+
+def run_headline(run: Run) -> Badge:
+    """Like the badge, with a count while resources are being made."""
+    badge = run_badge(run)
+    counts = run.changes.aggregate(total=Count("pk"), done=Count("pk", filter=Q(progress="done")))
+    if run.status != Status.APPLYING or run.stop_requested_at or not counts["total"]:
+        return badge
+    place = {
+        "doing": badge.label,
+        "number": min(counts["done"] + 1, counts["total"]),
+        "total": counts["total"],
+    }
+    return Badge(_("%(doing)s %(number)d of %(total)d") % place, badge.tone)
+
+
+def workspace_badge(workspace: Workspace, run: Run) -> Badge:
+    """`run` is the one that `leading_runs` gives."""
+    if workspace.archived_at:
+        return Badge(_("Deleted"), "quiet")
+    if run.is_destroy and run.has_succeeded:
+        return Badge(_("Destroyed"), "quiet")
+    if run.status == Status.ERRORED and run.purpose != Purpose.ORDER:
+        return Badge(_("%(request)s failed") % {"request": PURPOSES[Purpose(run.purpose)]}, "bad")
+    return run_badge(run)
+
+
+def leading_runs(workspaces: Iterable[Workspace]) -> dict[str, Run]:
+    """By workspace id, the run that says how it is doing, in one query.
+
+    That is the one under way, else the last that had an effect or failed, else the last.
+    """
+    own = Run.objects.filter(workspace=OuterRef("pk"))
+    harmless = Q(status__in=(Status.DISCARDED, Status.CANCELED), apply_started_at=None)
+    candidates = (
+        own.unfinished().order_by("number"),
+        own.exclude(harmless).order_by("-number"),
+        own.order_by("-number"),
+    )
+    chosen = Workspace.objects.filter(pk__in=[workspace.pk for workspace in workspaces]).annotate(
+        leading=Coalesce(*(Subquery(runs.values("pk")[:1]) for runs in candidates))
+    )
+    return {run.workspace_id: run for run in Run.objects.filter(pk__in=chosen.values("leading"))}

@@ -1,0 +1,1 @@
+"""One module per area. Views read and call services; they never save."""

@@ -1,0 +1,74 @@
+"""Delete, and the admins' plain destroy."""
+
+import secrets
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+
+from core.access import find
+from core.roles import Action
+from portal.web.answers.fragments import fragment_for
+from portal.web.answers.journey import Journey
+from portal.web.forms import Form, posted
+from portal.web.pages import Request, page
+from provisioning.nocode import requests, standing
+from provisioning.nocode.verdicts import AnswersRefused
+from provisioning.runs.models import Purpose
+from provisioning.runs.services import run_for_request
+from provisioning.workspaces.models import Workspace
+
+
+class ConfirmationForm(Form):
+    name = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}))
+    request_key = forms.CharField(widget=forms.HiddenInput, max_length=64, initial=secrets.token_urlsafe)
+
+
+def delete(request: Request, pk: str) -> HttpResponse:
+    return _confirm(request, find(Workspace, request.user, Action.MANAGE, pk=pk), Purpose.DELETE)
+
+
+def destroy(request: Request, pk: str) -> HttpResponse:
+    return _confirm(request, find(Workspace, request.user, Action.ADMINISTER, pk=pk), Purpose.DESTROY)
+
+
+def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpResponse:
+    if repeated := run_for_request(request.user, request.POST.get("request_key", "")):
+        return redirect("run", repeated.pk)
+    if workspace.archived_at:
+        return redirect("workspace", workspace.pk)
+    questionnaire, resources = standing.destroy_questions(workspace), workspace.resources()
+    journey = Journey(request, workspace.organization, "ordering/delete.html")
+    answers = journey.answer_form(questionnaire, questionnaire.held)
+    needs_engine = resources or purpose == Purpose.DESTROY
+    answers.only = {
+        name for name, item in questionnaire.questions.items() if item.input.ephemeral and needs_engine
+    }
+    if request.htmx and (fragment := fragment_for(answers)):
+        return fragment
+    form = ConfirmationForm(posted(request))
+    form.fields["name"].label = _("To confirm, type %(name)s") % {"name": workspace.name}
+    if form.is_valid() and not journey.pressed and answers.is_readable():
+        with form.showing_refusals():
+            try:
+                typed_name, request_key = form.cleaned_data["name"], form.cleaned_data["request_key"]
+                run = requests.destroy(
+                    request.user,
+                    workspace,
+                    purpose,
+                    typed_name=typed_name,
+                    answers=answers.given,
+                    request_key=request_key,
+                )
+            except AnswersRefused as refusal:
+                answers.add_faults(refusal.faults)
+            else:
+                if run is None:
+                    messages.success(
+                        request, _("Deleted. It had no resources, so there was nothing to destroy.")
+                    )
+                return redirect("run", run.pk) if run else redirect("workspace", workspace.pk)
+    context = {"workspace": workspace, "resources": resources, "keeps_workspace": purpose == Purpose.DESTROY}
+    return page(request, journey.template, workspace.organization, form=form, answers=answers, **context)

@@ -1,0 +1,20 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return render(request, "errors/not_found.html", status=404)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return HttpResponse(render_to_string("errors/bad_request.html"), status=400)
+
+
+def expired(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return HttpResponse(render_to_string("errors/expired.html"), status=403)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    # Without the request, because reading its user may be what failed.
+    return HttpResponse(render_to_string("errors/server_error.html"), status=500)

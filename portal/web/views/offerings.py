@@ -1,0 +1,172 @@
+"""An admin curating an offering, beside a preview that follows what she types."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from core.access import find
+from core.errors import NotPermitted, Refused
+from core.roles import Action
+from portal.web.answers.form import AnswerForm
+from portal.web.answers.fragments import fragment_for
+from portal.web.answers.sealing import Seal
+from portal.web.curation import ImportForm, ListingForm, OutputsForm, QuestionForm
+from portal.web.forms import posted
+from portal.web.markup import with_outputs
+from portal.web.outputs import arranged
+from portal.web.pages import Request, page
+from provisioning.nocode import form_settings, offerings
+from provisioning.nocode.form_settings import Settings
+from provisioning.nocode.models import Offering
+from provisioning.nocode.questions import Questionnaire
+from registry.models import content_of
+
+_LARGEST_SETTINGS_FILE = 1024 * 1024
+Editor = ListingForm | QuestionForm | OutputsForm
+
+
+def questions(request: Request, pk: str) -> HttpResponse:
+    offering = _offering(request, pk)
+    answers = _preview_form(request, offering, offering.variables)
+    if request.htmx and (fragment := fragment_for(answers)):
+        return fragment
+    rows = [
+        (variable, offering.variables.get(name, {}))
+        for name, variable in offering.version.schema.inputs.items()
+    ]
+    return _page(request, "offerings/questions.html", offering, rows=rows, answers=answers)
+
+
+def question(request: Request, pk: str, name: str) -> HttpResponse:
+    offering = _offering(request, pk)
+    if name not in offering.version.schema.inputs:
+        raise NotPermitted
+    variable = offering.version.schema.inputs[name]
+    if "previewed" in request.POST:
+        # The admin is trying the preview itself, with the settings that it was drawn from.
+        settings = Seal(request.user.pk, request.path).open("previewed", request.POST["previewed"])
+        return fragment_for(_preview_form(request, offering, settings)) or HttpResponse(status=204)
+
+    def preview(settings: Settings) -> dict[str, Any]:
+        variables = settings.get("variables", {})
+        answers = _preview_form(request, offering, variables)
+        answers.spotlight = name
+        return {"answers": answers, "previewed": answers.seal.close("previewed", variables)}
+
+    form = QuestionForm(posted(request), offering, variable)
+    return _edit(request, offering, form, "question", preview, "offering_questions", variable=variable)
+
+
+def listing(request: Request, pk: str) -> HttpResponse:
+    offering = _offering(request, pk)
+    form = ListingForm(posted(request), offering)
+    return _edit(request, offering, form, "listing", lambda settings: {"card": settings}, "offering_listing")
+
+
+def outputs(request: Request, pk: str) -> HttpResponse:
+    offering = _offering(request, pk)
+    form = OutputsForm(posted(request), offering)
+
+    def preview(settings: Settings) -> dict[str, Any]:
+        next_steps = with_outputs(settings.get("next_steps", ""), {name: f"‹{name}›" for name in form.names})
+        return {"labels": arranged(form.names, settings.get("outputs", {})), "next_steps": next_steps}
+
+    return _edit(request, offering, form, "outputs", preview, "offering_outputs")
+
+
+def _edit(
+    request: Request,
+    offering: Offering,
+    form: Editor,
+    part: str,
+    preview: Callable[[Settings], dict[str, Any]],
+    next_route: str,
+    **context: Any,
+) -> HttpResponse:
+    settings, is_valid = form_settings.settings_of(offering), form.is_valid()
+    if is_valid and not request.htmx and _saved(request, offering, form):
+        return redirect(next_route, offering.pk)
+    if form.is_bound:
+        with suppress(Refused):
+            settings = form_settings.clean_settings(form.document())
+    if request.htmx:
+        return render(request, f"offerings/{part}_preview.html", preview(settings))
+    return _page(request, f"offerings/{part}.html", offering, form=form, **preview(settings), **context)
+
+
+def _saved(request: Request, offering: Offering, form: Editor) -> bool:
+    with form.showing_refusals():
+        try:
+            offerings.save_settings(request.user, offering, form.document())
+        except offerings.SettingsRefused as refusal:
+            for misfit in refusal.misfits:
+                field = misfit["setting"] if misfit["setting"] in form.fields else None
+                form.add_error(field, f"{misfit['name']}: {misfit['reason']}")
+            return False
+        if isinstance(form, ListingForm):
+            given = form.cleaned_data
+            offerings.set_availability(
+                request.user,
+                offering,
+                projects=given["projects"] if given["is_restricted"] else None,
+                provider_configurations=given.get("provider_configurations", []),
+            )
+        messages.success(request, _("Saved."))
+        return True
+    return False
+
+
+def settings_file(request: Request, pk: str) -> HttpResponse:
+    offering = _offering(request, pk)
+    shipped = content_of(offering.version).form_settings
+    uses_shipped = "shipped" in request.POST and shipped
+    form = ImportForm(posted(request), request.FILES or None)
+    form.fields["file"].required = not uses_shipped
+    if form.is_valid():
+        with form.showing_refusals():
+            text = shipped if uses_shipped else _text_of(form.cleaned_data["file"])
+            offerings.save_settings(request.user, offering, form_settings.from_yaml(text))
+            messages.success(request, _("The settings are imported."))
+            return redirect("offering_questions", pk)
+    current = form_settings.to_yaml(form_settings.settings_of(offering))
+    return _page(
+        request, "offerings/file.html", offering, form=form, current=current, has_shipped=bool(shipped)
+    )
+
+
+def _text_of(upload: Any) -> bytes:
+    if upload.size > _LARGEST_SETTINGS_FILE:
+        raise Refused(_("A settings file can be at most 1 MB."), field="file")
+    return upload.read()
+
+
+def export(request: Request, pk: str) -> HttpResponse:
+    text = form_settings.to_yaml(form_settings.settings_of(_offering(request, pk)))
+    headers = {"Content-Disposition": content_disposition_header(True, "formwork.yaml")}
+    return HttpResponse(text, content_type="application/yaml; charset=utf-8", headers=headers)
+
+
+@require_POST
+def drop_misfits(request: Request, pk: str) -> HttpResponse:
+    offerings.drop_obsolete_settings(request.user, _offering(request, pk))
+    return redirect("offering_questions", pk)
+
+
+def _offering(request: Request, pk: str) -> Offering:
+    return find(Offering, request.user, Action.ADMINISTER, pk=pk)
+
+
+def _preview_form(request: Request, offering: Offering, variables: Settings) -> AnswerForm:
+    questionnaire = Questionnaire(offering.version, variables, project=None)
+    return AnswerForm(questionnaire, Seal(request.user.pk, request.path), data=dict(request.POST.lists()))
+
+
+def _page(request: Request, template: str, offering: Offering, **context: Any) -> HttpResponse:
+    return page(request, template, offering.organization, offering=offering, **context)

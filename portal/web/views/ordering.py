@@ -1,0 +1,168 @@
+"""Order, change and upgrade: fill in the form, check the answers, submit."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from core.access import find
+from core.errors import Refused
+from core.models import Organization, Project, User
+from core.roles import Action
+from engine.values import Values
+from portal.web.answers.journey import Journey
+from portal.web.forms import Form, row_field
+from portal.web.pages import Request
+from provisioning.nocode import requests, standing
+from provisioning.nocode.differences import differences
+from provisioning.nocode.models import Offering
+from provisioning.nocode.questions import Questionnaire
+from provisioning.runs.models import Purpose, Run
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import free_name
+
+APPLY_METHODS = [
+    ("auto", gettext_lazy("Go ahead automatically (auto-apply)")),
+    ("manual", gettext_lazy("Show me the plan first (manual apply)")),
+]
+
+
+class OrderForm(Form):
+    project = row_field(
+        gettext_lazy("Project"),
+        empty_label=gettext_lazy("Choose…"),
+        # A project may supply answers itself, so the questions are drawn again.
+        widget=forms.Select({"hx-post": "", "hx-vals": '{"op": "refresh"}', "hx-target": "#questions"}),
+    )
+    name = forms.CharField(
+        label=gettext_lazy("Name"),
+        help_text=gettext_lazy(
+            "How you will find it in your list. Letters, digits and hyphens, such as sales-reports."
+        ),
+        widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}),
+    )
+    team = row_field(
+        gettext_lazy("Share with a team"),
+        help_text=gettext_lazy("Its members can then change and delete it too."),
+        required=False,
+        empty_label=gettext_lazy("Only me"),
+    )
+    apply_method = forms.ChoiceField(
+        label=gettext_lazy("Apply method"), choices=APPLY_METHODS, initial="auto", widget=forms.RadioSelect
+    )
+
+    def __init__(self, data: Any, actor: User, offering: Offering) -> None:
+        super().__init__(data)
+        self.organization: Organization = offering.organization
+        projects, teams = offering.projects_open_to(actor), actor.teams.filter(organization=self.organization)
+        self.projects = list(projects)
+        self.choose_from(project=projects, team=teams)
+        if len(self.projects) == 1:
+            self.initial["project"] = self.projects[0]
+        if not teams:
+            del self.fields["team"]
+
+    @property
+    def likely_project(self) -> Project:
+        """The chosen project or, until there is one, the first."""
+        return next((item for item in self.projects if item.pk == self.data.get("project")), self.projects[0])
+
+    def clean_name(self) -> str:
+        try:
+            return free_name(self.organization, self.cleaned_data["name"])
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+
+    @property
+    def facts(self) -> list[tuple[Any, Any]]:
+        shown = self.cleaned_data | {"apply_method": dict(APPLY_METHODS)[self.cleaned_data["apply_method"]]}
+        return [(field.label, shown[name]) for name, field in self.fields.items() if shown[name]]
+
+
+def order(request: Request, pk: str) -> HttpResponse:
+    offering = find(Offering, request.user, Action.ORDER, pk=pk)
+    journey = Journey(request, offering.organization, "ordering/order.html")
+    details = OrderForm(journey.single_values, request.user, offering)
+
+    def submit(answers: Values, request_key: str) -> Run:
+        given = details.cleaned_data
+        return requests.order(
+            request.user,
+            offering,
+            given["project"],
+            name=given["name"],
+            team=given.get("team"),
+            auto_apply=given["apply_method"] == "auto",
+            answers=answers,
+            request_key=request_key,
+        )
+
+    answers = journey.answer_form(standing.order_questions(offering, details.likely_project))
+    return journey.step(answers, details, submit, offering=offering)
+
+
+def change(request: Request, pk: str) -> HttpResponse:
+    return _amend(request, find(Workspace, request.user, Action.MANAGE, pk=pk), Purpose.CHANGE)
+
+
+def upgrade(request: Request, pk: str) -> HttpResponse:
+    return _amend(request, find(Workspace, request.user, Action.MANAGE, pk=pk), Purpose.UPGRADE)
+
+
+def edit_and_retry(request: Request, pk: str) -> HttpResponse:
+    run = find(Run, request.user, Action.MANAGE, pk=pk)
+    if run.is_destroy:
+        return redirect(f"{run.purpose}_workspace", run.workspace_id)
+    return _amend(request, run.workspace, requests.purpose_of_retry(run), run)
+
+
+def _amend(
+    request: Request, workspace: Workspace, purpose: Purpose, retrying: Run | None = None
+) -> HttpResponse:
+    journey = Journey(request, workspace.organization, f"ordering/{purpose}.html")
+    if repeated := journey.repeated():
+        return repeated
+    if retrying and not requests.can_be_retried(retrying):
+        raise Refused(_("This run cannot be tried again."))
+    questionnaire, offering = (
+        requests.questions_to_amend(workspace, purpose, retrying),
+        workspace.order.offering,
+    )
+    start = retrying.answers if retrying else questionnaire.held
+    context: dict[str, Any] = {"workspace": workspace, "offering": offering, "version": questionnaire.version}
+    answers = journey.answer_form(questionnaire, start)
+    if purpose == Purpose.UPGRADE and workspace.configuration:
+        applied = workspace.configuration.module_version
+        context |= {
+            "applied": applied,
+            "differences": differences(offering, applied.schema, questionnaire.version.schema),
+        }
+        if "all" not in request.GET and not retrying:
+            answers.only, outdated = _questions_to_ask_again(questionnaire)
+            if request.method != "POST":
+                answers.add_faults(outdated)
+
+    def submit(given: Values, request_key: str) -> Run:
+        return requests.amend(
+            request.user, workspace, purpose, answers=given, request_key=request_key, retrying=retrying
+        )
+
+    return journey.step(answers, Form(journey.single_values), submit, **context)
+
+
+def _questions_to_ask_again(questionnaire: Questionnaire) -> tuple[set[str], dict[str, str]]:
+    """The new questions and those whose answer is no longer valid, and why it is not."""
+    questions = questionnaire.questions
+    held = {name: value for name, value in questionnaire.held.items() if name in questions}
+    faults = {
+        name: message for name, message in questionnaire.judge(held).faults.items() if name in questions
+    }
+    new = {
+        name
+        for name, item in questions.items()
+        if name not in questionnaire.known_inputs or item.input.ephemeral
+    }
+    return new | faults.keys(), {name: message for name, message in faults.items() if name in held}

@@ -1,0 +1,150 @@
+"""An organization's members, invitations, teams and audit log."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_POST
+
+from core.access import find
+from core.models import AuditEvent, Invitation, Membership, Team
+from core.roles import Action, Role
+from core.services import invitations, organizations
+from portal.web.forms import Form, posted, row_field, rows_field
+from portal.web.pages import Request, organization_named, page, paged
+
+
+class InvitationForm(Form):
+    email = forms.CharField(label=gettext_lazy("Email address"), max_length=254, widget=forms.EmailInput)
+    project = row_field(gettext_lazy("Project"), required=False, empty_label=gettext_lazy("None yet"))
+    role = forms.ChoiceField(
+        label=gettext_lazy("Role in that project"), choices=Role.choices, initial=Role.REQUESTER
+    )
+    team = row_field(gettext_lazy("Team"), required=False, empty_label=gettext_lazy("No team"))
+    is_admin = forms.BooleanField(
+        label=gettext_lazy("Admin of the whole organization"),
+        help_text=gettext_lazy("Can publish modules, manage people and read all state."),
+        required=False,
+    )
+
+
+class TeamForm(Form):
+    name = forms.CharField(label=gettext_lazy("Name"), max_length=90)
+    members = rows_field(gettext_lazy("Members"))
+
+
+def people(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    return page(
+        request,
+        "people/members.html",
+        organization,
+        memberships=paged(
+            request, organization.memberships.select_related("user").order_by("user__email"), 100
+        ),
+        invitations=organization.invitations.filter(expires_at__gt=timezone.now()).order_by("email"),
+        teams=organization.teams.annotate(size=Count("members")).order_by("name"),
+    )
+
+
+def invite(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    form = InvitationForm(posted(request), initial={"project": organization.projects.first()})
+    form.choose_from(project=organization.projects.all(), team=organization.teams.all())
+    if form.is_valid():
+        with form.showing_refusals():
+            path = reverse(
+                "invitation", args=[invitations.invite(request.user, organization, **form.cleaned_data)]
+            )
+            link = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+            response = page(
+                request, "people/invited.html", organization, link=link, email=form.cleaned_data["email"]
+            )
+            response["Cache-Control"] = "no-store"
+            return response
+    context = {"title": _("Invite someone"), "button": _("Create invitation link"), "section": "people"}
+    return page(
+        request, "forms/page.html", organization, form=form, back=reverse("people", args=[org]), **context
+    )
+
+
+@require_POST
+def withdraw_invitation(request: Request, pk: str) -> HttpResponse:
+    invitation = find(Invitation, request.user, Action.ADMINISTER, pk=pk)
+    invitations.withdraw(request.user, invitation)
+    return redirect("people", invitation.organization.name)
+
+
+@require_POST
+def set_admin(request: Request, pk: str) -> HttpResponse:
+    membership = find(Membership, request.user, Action.ADMINISTER, pk=pk)
+    organizations.set_admin(request.user, membership, is_admin=request.POST.get("is_admin") == "true")
+    return _after_changing(request, membership)
+
+
+@require_POST
+def remove_member(request: Request, pk: str) -> HttpResponse:
+    membership = find(Membership, request.user, Action.ADMINISTER, pk=pk)
+    organizations.remove_member(request.user, membership)
+    return _after_changing(request, membership)
+
+
+def _after_changing(request: Request, membership: Membership) -> HttpResponse:
+    return (
+        redirect("home")
+        if membership.user == request.user
+        else redirect("people", membership.organization.name)
+    )
+
+
+def new_team(request: Request, org: str) -> HttpResponse:
+    return _team_form(request, Team(organization=organization_named(request, org, Action.ADMINISTER)))
+
+
+def team(request: Request, pk: str) -> HttpResponse:
+    return _team_form(request, find(Team, request.user, Action.ADMINISTER, pk=pk))
+
+
+def _team_form(request: Request, team: Team) -> HttpResponse:
+    organization = team.organization
+    back = reverse("people", args=[organization.name])
+    form = TeamForm(
+        posted(request), initial={"name": team.name, "members": team.members.all() if team.pk else []}
+    )
+    form.choose_from(members=organizations.members_of(organization))
+    if form.is_valid():
+        with form.showing_refusals():
+            organizations.save_team(request.user, team, **form.cleaned_data)
+            messages.success(request, _("Saved."))
+            return redirect(back)
+    return page(
+        request,
+        "forms/page.html",
+        organization,
+        form=form,
+        title=team.name if team.pk else _("New team"),
+        section="people",
+        back=back,
+        delete_url=team.pk and reverse("delete_team", args=[team.pk]),
+    )
+
+
+@require_POST
+def delete_team(request: Request, pk: str) -> HttpResponse:
+    team = find(Team, request.user, Action.ADMINISTER, pk=pk)
+    organizations.delete_team(request.user, team)
+    return redirect("people", team.organization.name)
+
+
+def audit_log(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    events = AuditEvent.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
+    return page(
+        request, "people/audit.html", organization, events=paged(request, events.select_related("actor"), 50)
+    )

@@ -1,0 +1,142 @@
+"""The private registry: modules, versions and publishing."""
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_POST
+
+from core.access import find
+from core.identifiers import as_typed
+from core.models import Organization
+from core.roles import Action
+from portal.web.forms import Form, posted
+from portal.web.pages import Request, organization_named, page, paged
+from provisioning.nocode import offerings
+from provisioning.nocode.models import Offering
+from provisioning.workspaces.models import Workspace
+from registry import services
+from registry.models import Module, ModuleVersion, content_of
+
+
+class PublishForm(Form):
+    archive = forms.FileField(
+        label=gettext_lazy("Archive"),
+        help_text=gettext_lazy("A .zip or .tar.gz of the module's folder."),
+        # Kept by the page when the form comes back with an error.
+        widget=forms.FileInput({"hx-preserve": "true", "accept": ".zip,.gz,.tgz,.tar"}),
+    )
+    name = forms.CharField(
+        label=gettext_lazy("Module name"),
+        help_text=gettext_lazy("For example, postgresql-database."),
+        max_length=200,
+    )
+    version = forms.CharField(
+        label=gettext_lazy("Version"), help_text=gettext_lazy("For example, 1.2.0."), max_length=100
+    )
+    provider = forms.CharField(
+        label=gettext_lazy("Provider"),
+        help_text=gettext_lazy(
+            "The last part of the module's address, such as aws. If empty, the module's main provider."
+        ),
+        required=False,
+        max_length=200,
+    )
+    subfolder = forms.CharField(
+        label=gettext_lazy("Folder in the archive"),
+        help_text=gettext_lazy("Only if the archive holds several modules."),
+        required=False,
+    )
+    offer = forms.BooleanField(
+        label=gettext_lazy("Enable no-code, and offer this version in the catalog"),
+        help_text=gettext_lazy("Otherwise nothing changes for anyone."),
+        required=False,
+    )
+
+
+def modules(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    listed = Module.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
+    for word in as_typed(request.GET.get("q", "")).split():
+        listed = listed.filter(name__icontains=word)
+    listed = listed.select_related("offering__version").prefetch_related("versions")
+    return page(request, "registry/list.html", organization, modules=paged(request, listed))
+
+
+def publish(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    form = PublishForm(posted(request), request.FILES or None, initial=request.GET.dict())
+    if form.is_valid():
+        with form.showing_refusals():
+            given = form.cleaned_data
+            package = services.read_package(given["archive"], given["subfolder"])
+            offerings.shipped_settings(package.form_settings)
+            provider = given["provider"] or _usual_provider(organization, given["name"], package)
+            version = services.publish(
+                request.user,
+                organization,
+                package,
+                name=given["name"],
+                provider=provider,
+                version=given["version"],
+            )
+            messages.success(request, _("Version %(version)s is published.") % {"version": version.version})
+            if package.left_out:
+                notice = _("These working files were left out: %(files)s.")
+                messages.info(request, notice % {"files": ", ".join(package.left_out[:10])})
+            if given["offer"]:
+                offerings.offer(request.user, version)
+            return redirect("module_version", version.module_id, version.version)
+    return page(request, "registry/publish.html", organization, form=form)
+
+
+def _usual_provider(organization: Organization, name: str, package: services.Package) -> str:
+    """That of the module with this name, or else the one that most of the resources belong to."""
+    if existing := organization.modules.filter(name=as_typed(name).lower()).first():
+        return existing.provider
+    kinds = [address.split(".")[-2].partition("_")[0] for address in package.schema.resources]
+    names = [provider.name for provider in package.schema.providers if provider.name.isalnum()]
+    return max(
+        names, key=lambda name: (name not in ("random", "null", "time"), kinds.count(name)), default="generic"
+    )
+
+
+def module(request: Request, pk: str) -> HttpResponse:
+    return _version_page(request, find(Module, request.user, Action.VIEW, pk=pk).latest())
+
+
+def module_version(request: Request, pk: str, version: str) -> HttpResponse:
+    return _version_page(request, find(ModuleVersion, request.user, Action.VIEW, module=pk, version=version))
+
+
+def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
+    module = version.module
+    in_use = Workspace.objects.filter(archived_at=None, configuration__module_version__module=module)
+    counts = dict(in_use.values_list("configuration__module_version").annotate(Count("pk")))
+    return page(
+        request,
+        "registry/module.html",
+        module.organization,
+        module=module,
+        version=version,
+        schema=version.schema,
+        readme=content_of(version).readme,
+        versions=[(item, counts.get(item.pk, 0)) for item in module.newest_first()],
+        offering=Offering.objects.filter(module=module).first(),
+    )
+
+
+@require_POST
+def pin(request: Request, pk: str, version: str) -> HttpResponse:
+    pinned = find(ModuleVersion, request.user, Action.ADMINISTER, module=pk, version=version)
+    offering = offerings.offer(request.user, pinned, enabled=request.POST.get("enabled") != "false")
+    if offering.enabled:
+        messages.success(request, _("The catalog now offers version %(version)s.") % {"version": version})
+    else:
+        messages.success(
+            request, _("Taken out of the catalog. Its workspaces can still be changed and deleted.")
+        )
+    return redirect("module_version", pk, version)

@@ -1,0 +1,118 @@
+from django.contrib import messages
+from django.db.models import Count, Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from core.access import can, find
+from core.roles import Action
+from portal.web.answers.summary import lines_of_run
+from portal.web.outputs import results_of
+from portal.web.pages import Request, page, paged
+from portal.web.statuses import run_headline
+from provisioning.nocode import requests, standing
+from provisioning.nocode.verdicts import AnswersRefused
+from provisioning.runs import gate, queue, services
+from provisioning.runs.models import QUEUED, Run, Status
+
+_CHUNKS_AT_ONCE = 200
+
+
+def run(request: Request, pk: str) -> HttpResponse:
+    run = find(Run, request.user, Action.VIEW, pk=pk)
+    workspace, waiting = run.workspace, _why_it_waits(run)
+    tally = run.changes.aggregate(
+        total=Count("pk"),
+        **{
+            action: Count("pk", filter=Q(action=action))
+            for action in ("create", "update", "replace", "delete", "forget")
+        },
+        **{progress: Count("pk", filter=Q(progress=progress)) for progress in ("working", "done", "failed")},
+    )
+    moment = ".".join(
+        map(str, (run.status, bool(run.stop_requested_at), len("".join(waiting)), *tally.values()))
+    )
+    if request.htmx and request.GET.get("seen") == moment:
+        return HttpResponse(status=204)
+    is_current = run.has_succeeded and standing.applied_run(workspace) == run
+    return page(
+        request,
+        "runs/live.html" if request.htmx else "runs/run.html",
+        workspace.organization,
+        run=run,
+        workspace=workspace,
+        moment=moment,
+        headline=run_headline(run),
+        waiting=waiting,
+        tally=tally,
+        changes=paged(request, run.changes.all(), 100),
+        # Formwork's own causes are stored in English and translated for each reader.
+        errors=[error | {"summary": _(error["summary"])} for error in run.errors],
+        results=results_of(request.user, workspace) if is_current else None,
+        lines=[] if run.is_destroy else lines_of_run(run, workspace.order.offering.variables),
+        can_manage=can(request.user, Action.MANAGE, run),
+        can_decide=run.status == Status.PLANNED and can(request.user, services.action_to_decide(run), run),
+        can_retry=requests.can_be_retried(run)
+        and can(request.user, services.action_to_queue(run.purpose), run),
+    )
+
+
+def _why_it_waits(run: Run) -> list[str]:
+    if run.status == Status.PLANNED:
+        return gate.reasons_to_wait(run)
+    if run.status in (Status.PENDING, *QUEUED) and run.workspace.locked_by_id:
+        return [gate.lock_notice(run.workspace)]
+    if run.status == Status.PENDING:
+        return [_("An earlier request on this workspace has to finish, or be confirmed or discarded, first.")]
+    if run.status in QUEUED and not queue.live_slots():
+        return [_("No worker is running. This starts as soon as one is.")]
+    return []
+
+
+def log(request: Request, pk: str) -> HttpResponse:
+    """The log after a given chunk, and a marker that asks for the rest."""
+    run, after = find(Run, request.user, Action.VIEW, pk=pk), request.GET.get("after", "")
+    last = int(after) if after.isdecimal() and len(after) < 19 else 0
+    chunks = list(run.log_chunks.filter(pk__gt=last)[:_CHUNKS_AT_ONCE])
+    context = {
+        "run": run,
+        "text": b"".join(chunk.text for chunk in chunks).decode(errors="replace"),
+        "after": chunks[-1].pk if chunks else last,
+        "has_more": len(chunks) == _CHUNKS_AT_ONCE,
+    }
+    return render(request, "runs/log.html", context)
+
+
+def download_log(request: Request, pk: str) -> HttpResponse:
+    run = find(Run, request.user, Action.VIEW, pk=pk)
+    return HttpResponse(
+        run.log_chunks.values_list("text", flat=True).iterator(), content_type="text/plain; charset=utf-8"
+    )
+
+
+@require_POST
+def confirm(request: Request, pk: str) -> HttpResponse:
+    services.confirm(request.user, find(Run, request.user, Action.DECIDE, pk=pk))
+    return redirect("run", pk)
+
+
+@require_POST
+def discard(request: Request, pk: str) -> HttpResponse:
+    services.discard(request.user, find(Run, request.user, Action.DECIDE, pk=pk))
+    return redirect("run", pk)
+
+
+@require_POST
+def cancel(request: Request, pk: str) -> HttpResponse:
+    services.cancel(request.user, find(Run, request.user, Action.MANAGE, pk=pk))
+    return redirect("run", pk)
+
+
+@require_POST
+def retry(request: Request, pk: str) -> HttpResponse:
+    try:
+        return redirect("run", requests.retry(request.user, find(Run, request.user, Action.MANAGE, pk=pk)).pk)
+    except AnswersRefused:
+        messages.info(request, _("Some answers need another look before this can be tried again."))
+        return redirect("edit_and_retry", pk)

@@ -1,0 +1,161 @@
+"""The same pages for an organization's, a project's and a workspace's variables."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_POST
+
+from core.access import find
+from core.identifiers import as_typed
+from core.models import Organization, Project
+from core.roles import Action
+from engine import values
+from portal.web.answers.entries import as_posted
+from portal.web.answers.sealing import Seal
+from portal.web.forms import Form, posted, text_area
+from portal.web.pages import Request, organization_named, page
+from portal.web.views.workspaces import workspace_page
+from provisioning.variables import services
+from provisioning.variables.models import Category, Scope, Variable, organization_of
+from provisioning.variables.precedence import effective
+from provisioning.workspaces.models import Workspace
+
+
+class VariableForm(Form):
+    category = forms.ChoiceField(
+        label=gettext_lazy("Kind"),
+        help_text=gettext_lazy(
+            "Providers usually read credentials from environment variables. "
+            "A Terraform variable answers the module input of the same name, "
+            "which the form then does not ask."
+        ),
+        choices=Category.choices[::-1],
+        initial=Category.ENVIRONMENT,
+        widget=forms.RadioSelect,
+    )
+    key = forms.CharField(label=gettext_lazy("Key"), max_length=255)
+    value = forms.CharField(
+        label=gettext_lazy("Value"), required=False, strip=False, widget=text_area(code=True)
+    )
+    sensitive = forms.BooleanField(
+        label=gettext_lazy("Sensitive"),
+        help_text=gettext_lazy("It can be replaced, but never read again."),
+        required=False,
+    )
+    hcl = forms.BooleanField(
+        label=gettext_lazy("A list, map or object"),
+        help_text=gettext_lazy("Written in HCL or JSON."),
+        required=False,
+    )
+    description = forms.CharField(label=gettext_lazy("Description"), required=False, max_length=500)
+    # A sensitive value that was typed before an error, since the page may not show it again.
+    sealed = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def clean_value(self) -> str:
+        text = as_posted(self.cleaned_data["value"])
+        # A pasted credential often brings a space or a line end with it. Several lines are kept whole.
+        return text if "\n" in text.strip() else text.strip()
+
+
+def of_organization(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    form = VariableForm(posted(request))
+    return _save(request, organization, form) or page(
+        request,
+        "variables/organization.html",
+        organization,
+        form=form,
+        variables=organization.variables.all(),
+    )
+
+
+def of_project(request: Request, pk: str) -> HttpResponse:
+    project = find(Project, request.user, Action.ADMINISTER, pk=pk)
+    form = VariableForm(posted(request))
+    inherited = [variable for variable in effective(project).variables if variable.project_id is None]
+    return _save(request, project, form) or page(
+        request,
+        "variables/project.html",
+        project.organization,
+        project=project,
+        form=form,
+        variables=project.variables.all(),
+        inherited=inherited,
+    )
+
+
+def of_workspace(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
+    form = VariableForm(posted(request))
+    inherited = [
+        item for item in effective(workspace.project, workspace).variables if item.workspace_id is None
+    ]
+    return _save(request, workspace, form) or workspace_page(
+        request,
+        "variables/workspace.html",
+        workspace,
+        form=form,
+        variables=workspace.variables.all(),
+        inherited=inherited,
+    )
+
+
+def edit(request: Request, pk: str) -> HttpResponse:
+    variable = find(Variable, request.user, Action.ADMINISTER, pk=pk)
+    initial = {
+        name: getattr(variable, name) for name in ("category", "key", "sensitive", "hcl", "description")
+    }
+    if not variable.sensitive:
+        initial["value"] = values.dumps(variable.value, indent=2) if variable.hcl else variable.value
+    form = VariableForm(posted(request), initial=initial)
+    for name in ("category", "key", *["sensitive"] * variable.sensitive):
+        form.fields[name].disabled = True
+    if variable.sensitive:
+        form.fields["value"].help_text = _("A value is saved. Leave this empty to keep it.")
+    return _save(request, variable.scope, form) or page(
+        request,
+        "forms/page.html",
+        organization_of(variable.scope),
+        form=form,
+        title=variable.key,
+        back=_list_url(variable.scope),
+    )
+
+
+@require_POST
+def delete(request: Request, pk: str) -> HttpResponse:
+    variable = find(Variable, request.user, Action.ADMINISTER, pk=pk)
+    services.delete_variable(request.user, variable)
+    return redirect(_list_url(variable.scope))
+
+
+def _save(request: Request, scope: Scope, form: VariableForm) -> HttpResponse | None:
+    if not form.is_bound:
+        return None
+    seal, is_valid, cleaned = Seal(request.user.pk, request.path), form.is_valid(), form.cleaned_data
+    sealed = cleaned.pop("sealed", "")
+    typed = cleaned.get("value") or (seal.open("value", sealed) if sealed else "")
+    same_key = scope.variables.filter(category=cleaned.get("category"), key=as_typed(cleaned.get("key", "")))
+    replaces_secret = same_key.filter(sensitive=True).exists()
+    if is_valid:
+        with form.showing_refusals():
+            cleaned["value"] = typed or (None if replaces_secret else "")
+            services.set_variable(request.user, scope, **cleaned)
+            messages.success(request, _("Saved. It applies from the next run."))
+            return redirect(_list_url(scope))
+    if typed and (replaces_secret or cleaned.get("sensitive")):
+        form.data = {**request.POST.dict(), "value": "", "sealed": seal.close("value", typed)}
+        form.fields["value"].help_text = _("A value is saved. Leave this empty to keep it.")
+    return None
+
+
+def _list_url(scope: Scope) -> str:
+    if isinstance(scope, Organization):
+        return reverse("organization_variables", args=[scope.name])
+    return reverse(
+        "project_variables" if isinstance(scope, Project) else "workspace_variables", args=[scope.pk]
+    )

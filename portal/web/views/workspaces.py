@@ -1,0 +1,183 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from core.access import can, find
+from core.errors import NotPermitted
+from core.identifiers import as_typed
+from core.models import Project
+from core.roles import Action
+from core.services.organizations import members_of
+from portal.web.answers.summary import lines_of_run
+from portal.web.forms import Form, posted, row_field
+from portal.web.outputs import results_of, text_to_copy
+from portal.web.pages import Request, organization_named, page, paged
+from portal.web.statuses import leading_runs, workspace_badge
+from portal.web.views.ordering import APPLY_METHODS
+from provisioning.nocode import requests, standing
+from provisioning.runs import services as runs
+from provisioning.runs.models import Run
+from provisioning.workspaces import services
+from provisioning.workspaces.models import StateVersion, Workspace
+
+_RECENT_RUNS = 5
+
+
+class SettingsForm(Form):
+    apply_method = forms.ChoiceField(
+        label=gettext_lazy("Apply method"), choices=APPLY_METHODS, widget=forms.RadioSelect
+    )
+    owner = row_field(gettext_lazy("Owner"), empty_label=gettext_lazy("Choose…"))
+    team = row_field(gettext_lazy("Team"), required=False, empty_label=gettext_lazy("No team"))
+
+
+def workspace_page(request: Request, template: str, workspace: Workspace, **context: Any) -> HttpResponse:
+    """A page under the workspace's heading and tabs."""
+    leading = leading_runs([workspace])[workspace.pk]
+    return page(
+        request,
+        template,
+        workspace.organization,
+        workspace=workspace,
+        offering=workspace.order.offering,
+        leading=leading,
+        badge=workspace_badge(workspace, leading),
+        can_manage=can(request.user, Action.MANAGE, workspace) and not workspace.archived_at,
+        is_admin=can(request.user, Action.ADMINISTER, workspace),
+        **context,
+    )
+
+
+def workspaces(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org)
+    listed = Workspace.objects.permitted(request.user, Action.VIEW).filter(
+        organization=organization, archived_at__isnull="deleted" not in request.GET
+    )
+    if project := request.GET.get("project"):
+        listed = listed.filter(project=project)
+    for word in as_typed(request.GET.get("q", "")).split()[:20]:
+        listed = listed.filter(Q(name__icontains=word) | Q(order__offering__title__icontains=word))
+    related = ("project", "owner", "team", "order__offering__version", "configuration__module_version")
+    shown = paged(request, listed.select_related(*related).order_by("-created_at"))
+    leading = leading_runs(shown)
+    return page(
+        request,
+        "workspaces/list.html",
+        organization,
+        workspaces=shown,
+        rows=[
+            (item, workspace_badge(item, leading[item.pk]), standing.upgrade_on_offer(item)) for item in shown
+        ],
+        projects=Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization),
+    )
+
+
+def workspace(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.VIEW, pk=pk)
+    if request.htmx:
+        # The overview polls while a run is under way, and reloads when that run moves on.
+        leading = leading_runs([workspace])[pk]
+        is_same = request.GET.get("seen") == f"{leading.pk}.{leading.status}"
+        return HttpResponse(status=204) if is_same else HttpResponseClientRefresh()
+    applied, recent = standing.applied_run(workspace), list(_history(workspace)[:_RECENT_RUNS])
+    answered = applied or standing.basis_run(workspace)
+    return workspace_page(
+        request,
+        "workspaces/overview.html",
+        workspace,
+        applied=applied,
+        version=answered.configuration.module_version,
+        lines=lines_of_run(answered, workspace.order.offering.variables),
+        results=results_of(request.user, workspace),
+        resources=paged(request, workspace.resources(), 50),
+        runs=recent,
+        setback=recent[0] if requests.can_be_retried(recent[0]) else None,
+        upgrade=standing.upgrade_on_offer(workspace),
+    )
+
+
+def history(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.VIEW, pk=pk)
+    return workspace_page(
+        request, "workspaces/runs.html", workspace, runs=paged(request, _history(workspace))
+    )
+
+
+def _history(workspace: Workspace) -> Any:
+    listed = Run.objects.filter(workspace=workspace).select_related(
+        "created_by", "configuration__module_version"
+    )
+    return listed.order_by("-number")
+
+
+@require_POST
+@never_cache
+def reveal(request: Request, pk: str) -> HttpResponse:
+    workspace, name = find(Workspace, request.user, Action.REVEAL, pk=pk), request.POST.get("name", "")
+    if workspace.order.offering.outputs.get(name, {}).get("hidden"):
+        raise NotPermitted
+    context = {"text": text_to_copy(services.reveal_output(request.user, workspace, name)), "label": name}
+    if request.htmx:
+        return render(request, "parts/copyable.html", context | {"focus": True})
+    return workspace_page(request, "workspaces/revealed.html", workspace, **context)
+
+
+def states(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
+    versions = workspace.state_versions.defer("content", "resources", "outputs").order_by("-number")
+    return workspace_page(request, "workspaces/states.html", workspace, states=paged(request, versions))
+
+
+@never_cache
+def download_state(request: Request, pk: str) -> HttpResponse:
+    state = find(StateVersion, request.user, Action.ADMINISTER, pk=pk)
+    disposition = content_disposition_header(True, f"{state.workspace.name}-{state.number}.tfstate")
+    content = services.download_state(request.user, state)
+    return HttpResponse(
+        content, content_type="application/json", headers={"Content-Disposition": disposition}
+    )
+
+
+def settings(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.MANAGE, pk=pk)
+    initial = {
+        "apply_method": "auto" if workspace.auto_apply else "manual",
+        "owner": workspace.owner,
+        "team": workspace.team,
+    }
+    form = SettingsForm(posted(request), initial=initial)
+    form.choose_from(owner=members_of(workspace.organization), team=workspace.organization.teams.all())
+    if not can(request.user, Action.ADMINISTER, workspace):
+        del form.fields["owner"], form.fields["team"]
+    if form.is_valid():
+        given = form.cleaned_data
+        if "apply_method" in form.changed_data:
+            services.set_apply_method(request.user, workspace, auto_apply=given["apply_method"] == "auto")
+        if {"owner", "team"} & set(form.changed_data):
+            services.set_owner(request.user, workspace, owner=given["owner"], team=given["team"])
+        messages.success(request, _("Saved."))
+        return redirect("workspace_settings", pk)
+    return workspace_page(request, "workspaces/settings.html", workspace, form=form)
+
+
+@require_POST
+def lock(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
+    runs.lock(request.user, workspace, request.POST.get("reason", "").strip()[:200])
+    return redirect("workspace", pk)
+
+
+@require_POST
+def unlock(request: Request, pk: str) -> HttpResponse:
+    runs.unlock(request.user, find(Workspace, request.user, Action.ADMINISTER, pk=pk))
+    return redirect("workspace", pk)
