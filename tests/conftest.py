@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from engine import tools
+from tests.support.cast import Cast
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _tools():
+    for name in ("opentofu", "terraform-provider-random", "terraform-provider-tls"):
+        tools.install(name)
+
+
+@pytest.fixture
+def cast(db):
+    """An organization with one person in each role. Runs are queued but cannot execute."""
+    return Cast()
+
+
+@pytest.fixture
+def live(transactional_db, live_server, settings):
+    """The same, with a state backend, so that `work()` runs the real engine."""
+    settings.INTERNAL_URL = live_server.url
+    return Cast()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("FORMWORK_TEST_FORBID_SKIPS"):
+        report.outcome = "failed"
+    return report

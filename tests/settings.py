@@ -1,0 +1,25 @@
+"""The portal's settings, in a throwaway data folder and with nothing that can leave this machine."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_data = tempfile.mkdtemp(prefix="formwork-test-")
+atexit.register(shutil.rmtree, _data, ignore_errors=True)
+os.environ.update(
+    FORMWORK_DATA_DIR=_data,
+    FORMWORK_PROVIDER_MIRROR_ONLY="1",
+    CHECKPOINT_DISABLE="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    # Playwright keeps an event loop in the thread that Django's tests also use.
+    DJANGO_ALLOW_ASYNC_UNSAFE="1",
+)
+
+from portal.settings import *  # noqa: E402, F403
+from portal.settings import DATABASES  # noqa: E402
+
+# A file, because the engine reaches the state backend through another thread.
+DATABASES["default"]["TEST"] = {"NAME": f"{_data}/test.sqlite3"}
+DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,0 +1,97 @@
+"""A real `formwork serve` in a data folder of its own."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+FORMWORK = str(Path(sys.executable).with_name("formwork"))
+ADMIN, PASSWORD = "admin@example.com", "a long test password"
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.1)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def environment_for(folder, **extra):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DJANGO_", "PYTHON"))}
+    return inherited | {"FORMWORK_DATA_DIR": str(folder / "data"), "FORMWORK_ADMIN_PASSWORD": PASSWORD} | extra
+
+
+def formwork(folder, *arguments, program=FORMWORK, **environment):
+    return subprocess.run(
+        [program, *map(str, arguments)],
+        cwd=folder,
+        env=environment_for(folder, **environment),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+@dataclass
+class Portal:
+    url: str
+    folder: Path
+    process: subprocess.Popen
+
+    @property
+    def output(self):
+        return (self.folder / "serve.log").read_text()
+
+    @property
+    def setup_link(self):
+        return wait_for(lambda: re.search(r"http\S+/setup/\S+", self.output))[0]
+
+    def is_healthy(self):
+        assert self.process.poll() is None, self.output
+        try:
+            return urllib.request.urlopen(f"{self.url}/healthz", timeout=5).status == 200
+        except (urllib.error.URLError, ConnectionError, TimeoutError):
+            return False
+
+    def interrupt(self):
+        """Ctrl-C, which a terminal sends to the whole foreground group."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(90)
+
+
+@contextmanager
+def serving(folder, *arguments, program=FORMWORK, **environment):
+    port = free_port()
+    with open(folder / "serve.log", "w") as log:
+        process = subprocess.Popen(
+            [program, "serve", "--port", str(port), *arguments],
+            cwd=folder,
+            env=environment_for(folder, **environment),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    portal = Portal(f"http://127.0.0.1:{port}", folder, process)
+    try:
+        wait_for(portal.is_healthy, 120)
+        yield portal
+    finally:
+        portal.interrupt()
+        print(portal.output)
