@@ -70,7 +70,9 @@ def test_set_up_publish_order_change_upgrade_and_delete(tmp_path, new_page):
         expect(requester.get_by_text("Nothing here yet")).to_be_visible()
         requester.goto(f"{workspace_url}runs/")
         expect(requester.get_by_text("Deleted, and kept for its history")).to_be_visible()
-        expect(requester.locator(".rows a")).to_have_text(["#4 Delete", "#3 Upgrade", "#2 Change", "#1 Order"])
+        expect(requester.locator(".rows a")).to_have_text(
+            ["#4 Delete", "#3 Upgrade", "#2 Change", "#1 Order"]
+        )
 
         admin.goto(f"{portal.url}/app/Acme/audit/")
         expect(admin.locator("li", has_text="output.reveal")).to_contain_text("analyst@example.com")

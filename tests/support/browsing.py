@@ -121,4 +121,6 @@ def stored_resources(admin, workspace_url):
     with admin.expect_download() as download:
         follow(admin, "Download")
     state = json.loads(Path(download.value.path()).read_text())
-    return {f"{item['type']}.{item['name']}": item["instances"][0]["attributes"] for item in state["resources"]}
+    return {
+        f"{item['type']}.{item['name']}": item["instances"][0]["attributes"] for item in state["resources"]
+    }

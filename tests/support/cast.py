@@ -47,7 +47,9 @@ class Cast:
         return user
 
     def team(self, name, *members):
-        return organizations.save_team(self.owner, Team(organization=self.organization), name=name, members=members)
+        return organizations.save_team(
+            self.owner, Team(organization=self.organization), name=name, members=members
+        )
 
     def publish(self, source=SERVICE, version="1.0.0", name="service"):
         package = package_of(source)
@@ -69,10 +71,14 @@ class Cast:
     def order(self, answers=None, *, name="reports", by=None, **options):
         answers = {"title": "Reports"} if answers is None else answers
         options.setdefault("request_key", secrets.token_hex())
-        return requests.order(by or self.requester, self.offering, self.project, name=name, answers=answers, **options)
+        return requests.order(
+            by or self.requester, self.offering, self.project, name=name, answers=answers, **options
+        )
 
     def change(self, run, answers, purpose=Purpose.CHANGE):
-        return requests.amend(self.requester, workspace_of(run), purpose, answers=answers, request_key=secrets.token_hex())
+        return requests.amend(
+            self.requester, workspace_of(run), purpose, answers=answers, request_key=secrets.token_hex()
+        )
 
     def delete(self, run, *, by=None, purpose=Purpose.DELETE, answers=None):
         workspace = workspace_of(run)

@@ -31,8 +31,12 @@ def free_port():
 
 
 def environment_for(folder, **extra):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DJANGO_", "PYTHON"))}
-    return inherited | {"FORMWORK_DATA_DIR": str(folder / "data"), "FORMWORK_ADMIN_PASSWORD": PASSWORD} | extra
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("DJANGO_", "PYTHON"))
+    }
+    return (
+        inherited | {"FORMWORK_DATA_DIR": str(folder / "data"), "FORMWORK_ADMIN_PASSWORD": PASSWORD} | extra
+    )
 
 
 def formwork(folder, *arguments, program=FORMWORK, **environment):
