@@ -1,48 +1,56 @@
-"""Model fields that are compressed and encrypted in the database."""
+"""Model fields that are compressed and encrypted in the database. Each value starts with its key's id."""
 
 import base64
 import zlib
-from functools import cache
 from typing import Any
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from django.conf import settings
+from cryptography.fernet import InvalidToken
+from django.apps import apps
 from django.db import models
 
+from core import keys
+from core.keys import WrongKey
 from engine import values
 
 
-class WrongKey(Exception):
-    def __init__(self) -> None:
-        super().__init__(
-            "Stored data cannot be decrypted with the configured keys. Restore the file `encryption.key` "
-            "in the data folder, or set FORMWORK_ENCRYPTION_KEYS to the keys it was written with."
-        )
-
-
-@cache
-def _cipher(keys: tuple[str, ...]) -> MultiFernet:
-    return MultiFernet([Fernet(key) for key in keys])
-
-
-def encrypt(content: bytes) -> bytes:
-    # Fernet's tokens are base64, a third larger than what needs storing.
-    token = _cipher(tuple(settings.ENCRYPTION_KEYS)).encrypt(zlib.compress(content, level=1))
-    return base64.urlsafe_b64decode(token)
+def encrypt(content: bytes, key_id: str = "") -> bytes:
+    """With the newest key unless another is named. It needs no database."""
+    return _locked(zlib.compress(content, level=1), key_id or keys.newest_id())
 
 
 def decrypt(stored: bytes) -> bytes:
+    return zlib.decompress(_unlocked(stored))
+
+
+def reencrypt(stored: bytes, key_id: str) -> bytes:
+    return _locked(_unlocked(stored), key_id)
+
+
+def key_id_of(stored: bytes) -> str:
+    return stored[: keys.ID_BYTES].hex()
+
+
+def _locked(packed: bytes, key_id: str) -> bytes:
+    # Fernet's tokens are base64, a third larger than what needs storing.
+    return bytes.fromhex(key_id) + base64.urlsafe_b64decode(keys.cipher(key_id).encrypt(packed))
+
+
+def _unlocked(stored: bytes) -> bytes:
     try:
-        return zlib.decompress(
-            _cipher(tuple(settings.ENCRYPTION_KEYS)).decrypt(base64.urlsafe_b64encode(stored))
-        )
+        return keys.cipher(key_id_of(stored)).decrypt(base64.urlsafe_b64encode(stored[keys.ID_BYTES :]))
     except InvalidToken:
-        raise WrongKey from None
+        raise WrongKey("An encrypted value is damaged: it fails the check of its own key.") from None
+
+
+def _for_storage(content: bytes) -> bytes:
+    # Asked for every value, so that a process that has missed a rotation cannot go on with the old key.
+    named = apps.get_model("core", "Installation").objects.values_list("encryption_key_id", flat=True)
+    return encrypt(content, named.first() or "")
 
 
 class EncryptedBytesField(models.BinaryField):
     def get_prep_value(self, value: Any) -> bytes | None:
-        return None if value is None else encrypt(value)
+        return None if value is None else _for_storage(value)
 
     def from_db_value(self, stored: Any, expression: Any, connection: Any) -> bytes | None:
         return None if stored is None else decrypt(bytes(stored))
@@ -55,7 +63,11 @@ class EncryptedJSONField(models.Field[Any, Any]):
         return "BinaryField"
 
     def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> Any:
-        return connection.Database.Binary(encrypt(values.dumps(value).encode()))
+        return connection.Database.Binary(_for_storage(values.dumps(value).encode()))
 
     def from_db_value(self, stored: Any, expression: Any, connection: Any) -> Any:
         return None if stored is None else values.loads(decrypt(bytes(stored)))
+
+
+def is_encrypted(field: Any) -> bool:
+    return isinstance(field, EncryptedBytesField | EncryptedJSONField)

@@ -210,8 +210,13 @@ class AuditEvent(models.Model):
 
 
 class Installation(models.Model):
-    """The single row that says how far first set-up has come."""
+    """The single row that says how far first set-up has come, and which keys go with this database."""
 
     setup_digest = models.CharField(max_length=64, blank=True)
     wants_examples = models.BooleanField(default=False)
     has_examples = models.BooleanField(default=False)
+    # Fingerprints, never keys. Every process writes with the key named here.
+    encryption_key_id = models.CharField(max_length=16, blank=True)
+    # Keys that were rotated out, and that some values may still need.
+    earlier_key_ids = models.JSONField(default=list)
+    secret_key_id = models.CharField(max_length=16, blank=True)

@@ -6,10 +6,11 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
-from cryptography.fernet import Fernet
 
+from core.keys import stored_key
 from engine.limits import MEGABYTE
-from portal.datadir import data_dir, stored_key
+from portal import connections
+from portal.datadir import data_dir
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -21,9 +22,9 @@ DEBUG = env.bool("FORMWORK_DEBUG", False)
 SECRET_KEY = env.str("FORMWORK_SECRET_KEY", "") or stored_key(
     DATA_DIR / "secret.key", lambda: secrets.token_urlsafe(50)
 )
-ENCRYPTION_KEYS = env.list("FORMWORK_ENCRYPTION_KEYS", default=[]) or [
-    stored_key(DATA_DIR / "encryption.key", lambda: Fernet.generate_key().decode())
-]
+# The file is used unless the environment has keys. It is made only for a database that has no key yet.
+ENCRYPTION_KEYS = env.str("FORMWORK_ENCRYPTION_KEYS", "").replace(",", " ").split()
+ENCRYPTION_KEY_FILE = DATA_DIR / "encryption.key"
 
 # Where people reach the portal, and where the engine reaches its state backend.
 PUBLIC_URL = env.str("FORMWORK_URL", "").rstrip("/")
@@ -90,18 +91,7 @@ TEMPLATES = [
 ]
 FORM_RENDERER = "portal.web.forms.Renderer"
 
-DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_DIR / "formwork.sqlite3",
-        # Without immediate transactions, concurrent writers fail at once instead of waiting.
-        "OPTIONS": {
-            "transaction_mode": "IMMEDIATE",
-            "timeout": 30,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
-        },
-    }
-}
+DATABASES = {"default": connections.database(env.str("DATABASE_URL", "").strip(), DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "core.User"
@@ -146,7 +136,10 @@ REST_FRAMEWORK = {
 }
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "")
-if not CELERY_BROKER_URL:
+CELERY_BROKER_CONNECTION_TIMEOUT = connections.BROKER_SECONDS
+if CELERY_BROKER_URL:
+    CELERY_BROKER_TRANSPORT_OPTIONS = connections.broker_options(CELERY_BROKER_URL)
+else:
     CELERY_BROKER_TRANSPORT = "portal.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(DATA_DIR / "broker"), "polling_interval": 0.05}
 # Messages are acknowledged early and never redelivered: the database decides what runs.

@@ -4,18 +4,12 @@ import getpass
 import os
 import sys
 
-from core.errors import Refused
 from core.services import accounts
-from portal.cli.database import migrate
 from provisioning.nocode.examples import add_examples_if_due
 
 
 def setup(org: str, admin: str) -> None:
-    migrate()
-    try:
-        user, organization = accounts.set_up(organization=org, email=admin, password=_password())
-    except Refused as refusal:
-        sys.exit(str(refusal))
+    user, organization = accounts.set_up(organization=org, email=admin, password=_password())
     token = accounts.create_token(user, "formwork setup")
     print(f"Created the organization {organization.name} and its admin {user.email}.")
     print(f"This API token is shown only once:\n{token}", flush=True)
@@ -23,11 +17,7 @@ def setup(org: str, admin: str) -> None:
 
 
 def reset_password(email: str) -> None:
-    migrate()
-    try:
-        accounts.reset_password(email, _password())
-    except Refused as refusal:
-        sys.exit(str(refusal))
+    accounts.reset_password(email, _password())
     print("The password is changed.")
 
 

@@ -4,6 +4,8 @@ import argparse
 import importlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from engine.errors import EngineError
@@ -12,29 +14,50 @@ from engine.errors import EngineError
 def main(argv: list[str] | None = None) -> None:
     options = vars(_parser().parse_args(argv))
     module, _, function = options.pop("handler").partition(":")
-    if options.pop("needs_django", False):
-        import django
-
-        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-        django.setup()
     try:
-        sys.exit(getattr(importlib.import_module(f"portal.cli.{module}"), function)(**options))
+        with _portal(options.pop("prepare")) if "prepare" in options else nullcontext():
+            sys.exit(getattr(importlib.import_module(f"portal.cli.{module}"), function)(**options))
     except (EngineError, OSError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
 
 
+@contextmanager
+def _portal(prepare: bool) -> Iterator[None]:
+    """Load Django, and turn what an operator can put right into one message."""
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.db import OperationalError
+
+    from core.errors import Refused
+    from core.keys import WrongKey
+
+    try:
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+        django.setup()
+        if prepare:
+            importlib.import_module("portal.cli.database").migrate()
+        yield
+    except (ImproperlyConfigured, Refused, WrongKey) as error:
+        sys.exit(str(error))
+    except OperationalError as error:
+        sys.exit(f"The database cannot be used: {error}")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="formwork", description="Order infrastructure from a web form.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def portal_command(name: str, handler: str, summary: str) -> argparse.ArgumentParser:
+    def portal_command(
+        name: str, handler: str, summary: str, prepare: bool = True
+    ) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
-        command.set_defaults(handler=handler, needs_django=True)
+        command.set_defaults(handler=handler, prepare=prepare)
         return command
 
-    serve = portal_command("serve", "serve:serve", "Start the whole portal on this machine.")
+    # It prepares the database itself, once it knows that no other portal is using the data folder.
+    serve = portal_command("serve", "serve:serve", "Start the whole portal on this machine.", prepare=False)
     serve.add_argument("--no-examples", dest="examples", action="store_false", help="do not add the examples")
     web = portal_command("web", "processes:web", "Start only the web server.")
     worker = portal_command("worker", "processes:worker", "Start only a worker.")

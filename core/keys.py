@@ -1,0 +1,105 @@
+"""The encryption keys that this process holds, from the environment or else from the key file."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.fernet import Fernet
+from django.conf import settings
+
+ID_BYTES = 8
+
+
+class WrongKey(Exception):
+    """The message is for the operator."""
+
+
+def new_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+def key_id(key: str) -> str:
+    """A fingerprint, which names a key without giving it away."""
+    return hashlib.sha256(f"formwork key {key}".encode()).digest()[:ID_BYTES].hex()
+
+
+def source() -> str:
+    return "FORMWORK_ENCRYPTION_KEYS" if settings.ENCRYPTION_KEYS else str(settings.ENCRYPTION_KEY_FILE)
+
+
+def held() -> dict[str, Fernet]:
+    """By id, newest first. The file is read every time, so that a running portal follows a rotation."""
+    try:
+        return {key_id(key): Fernet(key) for key in settings.ENCRYPTION_KEYS or _keys_in_file()}
+    except ValueError:
+        raise WrongKey(
+            f"{source()} holds something that is not an encryption key. "
+            "A key is 44 characters long and ends with “=”; `formwork keys new` prints one."
+        ) from None
+
+
+def newest_id() -> str:
+    """Makes the key file if there is none, so never call it for a database that already has a key."""
+    if not held():
+        stored_key(settings.ENCRYPTION_KEY_FILE, new_key)
+    for identifier in held():
+        return identifier
+    raise WrongKey(f"{source()} is empty. Put the encryption key back, or remove the file to get a new one.")
+
+
+def cipher(identifier: str) -> Fernet:
+    keys = held()
+    if identifier not in keys:
+        found = f"{source()} holds only {', '.join(keys)}" if keys else f"{source()} is missing or empty"
+        raise WrongKey(
+            f"The data is encrypted with the key whose fingerprint is {identifier}, but {found}. "
+            "Put that key in the file `encryption.key` in the data folder, or in FORMWORK_ENCRYPTION_KEYS. "
+            "Every machine needs the same keys."
+        )
+    return keys[identifier]
+
+
+def add_key_to_file() -> None:
+    """The earlier keys stay below the new one, because earlier backups need them."""
+    path = settings.ENCRYPTION_KEY_FILE.resolve()
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        draft.write("\n".join([new_key(), *_keys_in_file(), ""]))
+        draft.flush()
+        os.fsync(draft.fileno())
+        # Run as root, the command must leave a file that the portal's own user can read.
+        before = path.stat()
+        os.fchown(draft.fileno(), before.st_uid, before.st_gid)
+        os.fchmod(draft.fileno(), before.st_mode)
+    os.replace(draft.name, path)
+    sync_folder(path.parent)
+
+
+def stored_key(path: Path, generate: Callable[[], str]) -> str:
+    """Read a key, making it first if need be. Of two processes that start together, one wins."""
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(f"{generate()}\n")
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+        sync_folder(path.parent)
+    return path.read_text(encoding="utf-8-sig").strip()
+
+
+def sync_folder(folder: Path) -> None:
+    """A new name survives a power cut only once its folder is on disk."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _keys_in_file() -> list[str]:
+    try:
+        return list(settings.ENCRYPTION_KEY_FILE.read_text(encoding="utf-8-sig").split())
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,57 @@
+"""Settings for the database and the broker. Every wait on the network has an end."""
+
+from pathlib import Path
+from typing import Any
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+BROKER_SECONDS = 2
+# Each side gives up on a silent peer after 25 s, well within a run's lease.
+# The server must too, or a machine that vanishes would keep its row locks for hours.
+_POSTGRESQL_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+    "options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3",
+}
+
+
+def database(url: str, data_dir: Path) -> dict[str, Any]:
+    if not url:
+        return {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": data_dir / "formwork.sqlite3",
+            # Without immediate transactions, concurrent writers fail at once instead of waiting.
+            "OPTIONS": {
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 30,
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            },
+        }
+    try:
+        given = environ.Env.db_url_config(url) if url.startswith(("postgres://", "postgresql://")) else {}
+    except ValueError:
+        given = {}
+    if not given.get("NAME"):
+        # The address is not quoted, because it holds a password.
+        raise ImproperlyConfigured(
+            "DATABASE_URL must look like postgresql://user:password@host:5432/database, with any "
+            "punctuation in the password percent-encoded. Leave it unset to use SQLite."
+        )
+    return given | {"ENGINE": "portal.postgresql", "OPTIONS": _POSTGRESQL_OPTIONS | given.get("OPTIONS", {})}
+
+
+def broker_options(url: str) -> dict[str, Any]:
+    """A sender tries once, since the sweep resends what is lost. Workers reconnect without end."""
+    if url.startswith(("redis://", "rediss://")):
+        waits = {"socket_connect_timeout": BROKER_SECONDS, "socket_timeout": BROKER_SECONDS}
+        return {"max_retries": 0, "socket_keepalive": True, **waits}
+    if url.startswith(("amqp://", "amqps://")):
+        return {"max_retries": 0, "read_timeout": BROKER_SECONDS, "write_timeout": BROKER_SECONDS}
+    raise ImproperlyConfigured(
+        "CELERY_BROKER_URL must start with redis://, rediss://, amqp:// or amqps://. "
+        "Leave it unset on a single machine."
+    )
