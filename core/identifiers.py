@@ -34,6 +34,14 @@ def as_typed(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
+def clean_title(text: str, *, field: str = "name", length: int = NAME_LENGTH) -> str:
+    """A name for people to read, in any script."""
+    title = " ".join(as_typed(text).split())
+    if not 0 < len(title) <= length:
+        raise Refused(_("Enter a name of up to %(length)s characters.") % {"length": length}, field=field)
+    return title
+
+
 def clean_name(text: str, *, field: str = "name") -> str:
     """A name that is safe in addresses. A refusal suggests the nearest one that would do."""
     name = as_typed(text)

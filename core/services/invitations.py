@@ -50,7 +50,9 @@ def invite(
         project=project,
         role=role,
     )
-    audit.record(actor, organization, "invitation.create", invitation, is_admin=is_admin)
+    access = {"team": team, "project": project, "role": project and role}
+    detail = {name: str(value) for name, value in access.items() if value}
+    audit.record(actor, organization, "invitation.create", invitation, is_admin=is_admin, **detail)
     return secret
 
 

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import Refused
-from core.identifiers import as_typed
+from core.identifiers import clean_title
 from core.models import Grant, Project, Team, User
 from core.roles import Action, Role
 from core.services.organizations import require_own
@@ -17,9 +17,10 @@ from core.services.organizations import require_own
 def save_project(actor: User, project: Project, *, name: str, description: str = "") -> Project:
     """Create or change a project."""
     require(actor, Action.ADMINISTER, project if project.pk else project.organization)
-    project.name, project.description = as_typed(name), description
-    if project.organization.projects.filter(name__iexact=project.name).exclude(pk=project.pk).exists():
+    name = clean_title(name)
+    if project.organization.projects.filter(name__iexact=name).exclude(pk=project.pk).exists():
         raise Refused(_("A project with this name exists already."), field="name")
+    project.name, project.description = name, description
     project.save()
     audit.record(actor, project.organization, "project.save", project)
     return project
@@ -40,14 +41,19 @@ def grant_role(actor: User, project: Project, holder: User | Team, role: Role) -
     require(actor, Action.ADMINISTER, project)
     user, team = (holder, None) if isinstance(holder, User) else (None, holder)
     require_own(project.organization, user=user, team=team)
-    grant = Grant.objects.get_or_create(project=project, user=user, team=team, role=role)[0]
-    audit.record(actor, project.organization, "project.grant_role", project, holder=str(holder), role=role)
+    grant, is_new = Grant.objects.get_or_create(project=project, user=user, team=team, role=role)
+    if is_new:
+        audit.record(actor, project.organization, "project.grant_role", project, **_described(grant))
     return grant
 
 
 @transaction.atomic
 def revoke_role(actor: User, grant: Grant) -> None:
     require(actor, Action.ADMINISTER, grant)
-    project, holder = grant.project, str(grant.user or grant.team)
-    audit.record(actor, project.organization, "project.revoke_role", project, holder=holder, role=grant.role)
+    audit.record(actor, grant.project.organization, "project.revoke_role", grant.project, **_described(grant))
     grant.delete()
+
+
+def _described(grant: Grant) -> dict[str, str]:
+    # People choose their own names, so only an address says who it was.
+    return {"holder": grant.user.email if grant.user else str(grant.team), "role": grant.role}

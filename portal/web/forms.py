@@ -7,8 +7,12 @@ from typing import Any
 from django import forms
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
+from django.utils.text import Truncator
 
 from core.errors import Refused
+from core.models import User
+
+_SUMMARY_LENGTH = 200
 
 
 class Renderer(TemplatesSetting):
@@ -42,19 +46,38 @@ def posted(request: HttpRequest) -> Any:
 
 
 def summary_of(form: forms.BaseForm) -> list[tuple[str, str]]:
-    """(field id, message) for each error."""
-    at_fields = [(field.auto_id, f"{field.label}: {error}") for field in form for error in field.errors]
+    """(field id, message) for each error. A long one is given in full only at its field."""
+    at_fields = [
+        (field.auto_id, f"{field.label}: {Truncator(str(error)).chars(_SUMMARY_LENGTH)}")
+        for field in form
+        for error in field.errors
+    ]
     return [("", str(error)) for error in form.non_field_errors()] + at_fields
+
+
+def label_of(row: Any) -> str:
+    """People choose their own names, so a menu also gives the address."""
+    return f"{row.name} ({row.email})" if isinstance(row, User) and row.name else str(row)
+
+
+class _RowField(forms.ModelChoiceField):
+    def label_from_instance(self, obj: Any) -> str:
+        return label_of(obj)
+
+
+class _RowsField(forms.ModelMultipleChoiceField):
+    def label_from_instance(self, obj: Any) -> str:
+        return label_of(obj)
 
 
 def row_field(label: Any, **options: Any) -> "forms.ModelChoiceField[Any]":
     """A menu of rows. `Form.choose_from` says which."""
-    return forms.ModelChoiceField(None, label=label, **options)
+    return _RowField(None, label=label, **options)
 
 
 def rows_field(label: Any, **options: Any) -> "forms.ModelMultipleChoiceField[Any]":
     widget = forms.CheckboxSelectMultiple
-    return forms.ModelMultipleChoiceField(None, label=label, required=False, widget=widget, **options)
+    return _RowsField(None, label=label, required=False, widget=widget, **options)
 
 
 def password_field(label: Any, *, new: bool) -> forms.CharField:
@@ -63,4 +86,5 @@ def password_field(label: Any, *, new: bool) -> forms.CharField:
 
 
 def text_area(rows: int = 3, *, code: bool = False) -> forms.Textarea:
-    return forms.Textarea({"rows": rows, **({"class": "code", "spellcheck": "false"} if code else {})})
+    as_code = {"class": "code", "spellcheck": "false", "autocomplete": "off", "autocapitalize": "none"}
+    return forms.Textarea({"rows": rows, **(as_code if code else {})})

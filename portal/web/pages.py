@@ -26,7 +26,7 @@ def page(
 
 
 def organization_named(request: Request, name: str, action: Action = Action.VIEW) -> Organization:
-    return find(Organization, request.user, action, name=name)
+    return find(Organization, request.user, action, name__iexact=name)
 
 
 def paged(request: HttpRequest, rows: Any, size: int = 30) -> Page[Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from http.cookies import SimpleCookie
 
+import pytest
 from django.db import connection, transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
@@ -16,6 +17,7 @@ from provisioning.runs import queue
 from provisioning.runs import services as runs
 from provisioning.variables.models import Category
 from tests.support.cast import PASSWORD, client_of, work, workspace_of
+from tests.support.modules import write
 
 NOBODY = frozenset()
 ADMINS = frozenset({"owner"})
@@ -241,7 +243,15 @@ def faults_of(route, person, method, response, writes):
         yield "is wrong about showing the secret"
 
 
-def test_each_route_lets_through_only_those_it_is_for(live):
+@pytest.fixture
+def blank_not_found_page(settings, tmp_path):
+    """Most visits end on this one page, and drawing it would take a third of the test's time."""
+    [templates] = settings.TEMPLATES
+    write(tmp_path, {"errors/not_found.html": ""})
+    settings.TEMPLATES = [templates | {"DIRS": [tmp_path, *templates["DIRS"]]}]
+
+
+def test_each_route_lets_through_only_those_it_is_for(live, blank_not_found_page):
     targets, client, faults = targets_in(live), Client(), []
     live.roleless, live.anonymous = live.member("roleless"), None
     visitors = {person: Visitor(getattr(live, person)) for person in sorted(EVERYONE)}

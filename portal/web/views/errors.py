@@ -1,3 +1,4 @@
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
@@ -8,7 +9,9 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return HttpResponse(render_to_string("errors/bad_request.html"), status=400)
+    is_too_large = isinstance(exception, RequestDataTooBig | TooManyFieldsSent | TooManyFilesSent)
+    context = {"is_too_large": is_too_large, "is_wrong_host": isinstance(exception, DisallowedHost)}
+    return HttpResponse(render_to_string("errors/bad_request.html", context), status=400)
 
 
 def expired(request: HttpRequest, reason: str = "") -> HttpResponse:

@@ -3,7 +3,7 @@
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.db.models import Count
+from django.db.models import Count, Prefetch
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -12,8 +12,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
-from core.access import find
-from core.models import AuditEvent, Invitation, Membership, Team
+from core.access import can, find
+from core.models import AuditEvent, Grant, Invitation, Membership, Team, User
 from core.roles import Action, Role
 from core.services import invitations, organizations
 from portal.web.forms import Form, posted, row_field, rows_field
@@ -24,7 +24,13 @@ class InvitationForm(Form):
     email = forms.CharField(label=gettext_lazy("Email address"), max_length=254, widget=forms.EmailInput)
     project = row_field(gettext_lazy("Project"), required=False, empty_label=gettext_lazy("None yet"))
     role = forms.ChoiceField(
-        label=gettext_lazy("Role in that project"), choices=Role.choices, initial=Role.REQUESTER
+        label=gettext_lazy("Role in that project"),
+        help_text=gettext_lazy(
+            "A requester orders. A viewer sees every workspace, and an approver also decides on plans. "
+            "An admin manages the project."
+        ),
+        choices=Role.choices,
+        initial=Role.REQUESTER,
     )
     team = row_field(gettext_lazy("Team"), required=False, empty_label=gettext_lazy("No team"))
     is_admin = forms.BooleanField(
@@ -41,14 +47,18 @@ class TeamForm(Form):
 
 def people(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
+    grants = Grant.objects.filter(project__organization=organization).select_related("project")
+    memberships = organization.memberships.select_related("user").prefetch_related(
+        Prefetch("user__grants", grants.order_by("project__name", "role"), to_attr="grants_here"),
+        Prefetch("user__teams", Team.objects.filter(organization=organization), to_attr="teams_here"),
+    )
     return page(
         request,
         "people/members.html",
         organization,
-        memberships=paged(
-            request, organization.memberships.select_related("user").order_by("user__email"), 100
-        ),
-        invitations=organization.invitations.filter(expires_at__gt=timezone.now()).order_by("email"),
+        memberships=paged(request, memberships.order_by("user__email"), 100),
+        invitations=organization.invitations.order_by("email"),
+        now=timezone.now(),
         teams=organization.teams.annotate(size=Count("members")).order_by("name"),
     )
 
@@ -63,9 +73,8 @@ def invite(request: Request, org: str) -> HttpResponse:
                 "invitation", args=[invitations.invite(request.user, organization, **form.cleaned_data)]
             )
             link = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
-            response = page(
-                request, "people/invited.html", organization, link=link, email=form.cleaned_data["email"]
-            )
+            email = User.normalize_username(form.cleaned_data["email"])
+            response = page(request, "people/invited.html", organization, link=link, email=email)
             response["Cache-Control"] = "no-store"
             return response
     context = {"title": _("Invite someone"), "button": _("Create invitation link"), "section": "people"}
@@ -78,6 +87,7 @@ def invite(request: Request, org: str) -> HttpResponse:
 def withdraw_invitation(request: Request, pk: str) -> HttpResponse:
     invitation = find(Invitation, request.user, Action.ADMINISTER, pk=pk)
     invitations.withdraw(request.user, invitation)
+    messages.success(request, _("The link for %(email)s no longer works.") % {"email": invitation.email})
     return redirect("people", invitation.organization.name)
 
 
@@ -85,6 +95,7 @@ def withdraw_invitation(request: Request, pk: str) -> HttpResponse:
 def set_admin(request: Request, pk: str) -> HttpResponse:
     membership = find(Membership, request.user, Action.ADMINISTER, pk=pk)
     organizations.set_admin(request.user, membership, is_admin=request.POST.get("is_admin") == "true")
+    messages.success(request, _("Saved."))
     return _after_changing(request, membership)
 
 
@@ -92,15 +103,14 @@ def set_admin(request: Request, pk: str) -> HttpResponse:
 def remove_member(request: Request, pk: str) -> HttpResponse:
     membership = find(Membership, request.user, Action.ADMINISTER, pk=pk)
     organizations.remove_member(request.user, membership)
+    messages.success(request, _("%(name)s is no longer a member.") % {"name": membership.user})
     return _after_changing(request, membership)
 
 
 def _after_changing(request: Request, membership: Membership) -> HttpResponse:
-    return (
-        redirect("home")
-        if membership.user == request.user
-        else redirect("people", membership.organization.name)
-    )
+    if can(request.user, Action.ADMINISTER, membership.organization):
+        return redirect("people", membership.organization.name)
+    return redirect("home")
 
 
 def new_team(request: Request, org: str) -> HttpResponse:
@@ -132,6 +142,7 @@ def _team_form(request: Request, team: Team) -> HttpResponse:
         section="people",
         back=back,
         delete_url=team.pk and reverse("delete_team", args=[team.pk]),
+        delete_question=_("Delete this team? Its members lose its roles and the workspaces shared with it."),
     )
 
 
@@ -139,6 +150,7 @@ def _team_form(request: Request, team: Team) -> HttpResponse:
 def delete_team(request: Request, pk: str) -> HttpResponse:
     team = find(Team, request.user, Action.ADMINISTER, pk=pk)
     organizations.delete_team(request.user, team)
+    messages.success(request, _("%(name)s is deleted.") % {"name": team.name})
     return redirect("people", team.organization.name)
 
 

@@ -16,7 +16,7 @@ from core.models import Grant, Organization, Project, Team, User
 from core.roles import Action, Role
 from core.services import projects as services
 from core.services.organizations import members_of
-from portal.web.forms import Form, posted, text_area
+from portal.web.forms import Form, label_of, posted, text_area
 from portal.web.pages import Request, organization_named, page
 
 
@@ -39,7 +39,7 @@ class GrantForm(Form):
         self.fields["holder"].choices = [  # type: ignore[attr-defined]
             ("", _("Choose…")),
             (_("Teams"), [(team.pk, team.name) for team in teams]),
-            (_("People"), [(person.pk, f"{person.name} {person.email}".strip()) for person in people]),
+            (_("People"), [(person.pk, label_of(person)) for person in people]),
         ]
 
 
@@ -61,6 +61,7 @@ def project(request: Request, pk: str) -> HttpResponse:
     if form.is_valid():
         holder = form.holders[form.cleaned_data["holder"]]
         services.grant_role(request.user, project, holder, Role(form.cleaned_data["role"]))
+        messages.success(request, _("Saved."))
         return redirect("project", pk)
     grants = project.grants.select_related("user", "team").order_by("role", "created_at")
     return page(
@@ -72,6 +73,7 @@ def project(request: Request, pk: str) -> HttpResponse:
 def revoke_role(request: Request, pk: str) -> HttpResponse:
     grant = find(Grant, request.user, Action.ADMINISTER, pk=pk)
     services.revoke_role(request.user, grant)
+    messages.success(request, _("The role is removed."))
     return (
         redirect("project", grant.project_id)
         if can(request.user, Action.ADMINISTER, grant.project)
@@ -89,22 +91,23 @@ def project_settings(request: Request, pk: str) -> HttpResponse:
 
 def _project_form(request: Request, project: Project) -> HttpResponse:
     form = ProjectForm(posted(request), initial={"name": project.name, "description": project.description})
-    title = project.name or _("New project")
     if form.is_valid():
         with form.showing_refusals():
             services.save_project(request.user, project, **form.cleaned_data)
             messages.success(request, _("Saved."))
             return redirect("project", project.pk)
-    may_delete = project.pk and can(request.user, Action.ADMINISTER, project.organization)
+    organization = project.organization
+    if not project.pk:
+        back = reverse("projects", args=[organization.name])
+        context = {"title": _("New project"), "button": _("Create"), "section": "projects", "back": back}
+        return page(request, "forms/page.html", organization, form=form, **context)
     return page(
         request,
-        "forms/page.html",
-        project.organization,
+        "projects/settings.html",
+        organization,
+        project=project,
         form=form,
-        title=title,
-        section="projects",
-        back=reverse("projects", args=[project.organization.name]),
-        delete_url=may_delete and reverse("delete_project", args=[project.pk]),
+        may_delete=can(request.user, Action.ADMINISTER, organization),
     )
 
 
@@ -112,4 +115,5 @@ def _project_form(request: Request, project: Project) -> HttpResponse:
 def delete_project(request: Request, pk: str) -> HttpResponse:
     project = find(Project, request.user, Action.ADMINISTER, pk=pk)
     services.delete_project(request.user, project)
+    messages.success(request, _("%(name)s is deleted.") % {"name": project.name})
     return redirect("projects", project.organization.name)
