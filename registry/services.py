@@ -23,6 +23,7 @@ from engine.modules.schema import Schema
 from registry.models import Module, ModuleContent, ModuleVersion
 
 FORM_SETTINGS_FILES = ("formwork.yaml", "formwork.yml")
+_PROVIDER = re.compile(r"[a-z0-9]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def read_package(upload: IO[bytes], subfolder: str = "", *, validate: bool = Tru
             if validate:
                 validate_module(unpacked.tree, unpacked.subfolder, package.schema)
         except EngineError as error:
-            raise Refused(str(error), field="archive") from error
+            field = "subfolder" if isinstance(error, archives.WhichFolder) else "archive"
+            raise Refused(str(error), field=field) from error
     return package
 
 
@@ -62,7 +64,7 @@ def publish(
     actor: User, organization: Organization, package: Package, *, name: str, provider: str, version: str
 ) -> ModuleVersion:
     require(actor, Action.ADMINISTER, organization)
-    name, provider, number = clean_name(name).lower(), _clean_provider(provider), _clean_version(version)
+    name, provider, number = clean_name(name).lower(), clean_provider(provider), clean_version(version)
     module = Module.objects.select_for_update().get_or_create(
         organization=organization, name=name, provider=provider
     )[0]
@@ -86,7 +88,7 @@ def publish(
     return published
 
 
-def _clean_version(text: str) -> Version:
+def clean_version(text: str) -> Version:
     try:
         return Version.parse(as_typed(text).removeprefix("v").removeprefix("V"))
     except ValueError:
@@ -96,11 +98,30 @@ def _clean_version(text: str) -> Version:
         ) from None
 
 
-def _clean_provider(text: str) -> str:
+def clean_provider(text: str) -> str:
     provider = as_typed(text).lower()
-    if not re.fullmatch(r"[a-z0-9]{1,64}", provider):
+    if not _PROVIDER.fullmatch(provider):
         raise Refused(_("Use letters and digits only, such as aws."), field="provider")
     return provider
+
+
+def usual_provider(organization: Organization, name: str, package: Package) -> str:
+    """That of the module with this name, or else the one that most of the resources belong to."""
+    namesakes = organization.modules.filter(name=as_typed(name).lower())
+    existing = list(namesakes.values_list("provider", flat=True))
+    if len(existing) > 1:
+        message = _("Several modules have this name. Enter the provider of one: %(providers)s.")
+        raise Refused(message % {"providers": ", ".join(existing)}, field="provider")
+    if existing:
+        return existing[0]
+    kinds = [address.split(".")[-2].partition("_")[0] for address in package.schema.resources]
+    # google-beta, say, makes the resources of google.
+    names = [provider.name.partition("-")[0] for provider in package.schema.providers]
+    return max(
+        filter(_PROVIDER.fullmatch, names),
+        key=lambda name: (name not in ("random", "null", "time"), kinds.count(name)),
+        default="generic",
+    )
 
 
 def _text_of(folder: Path, names: tuple[str, ...]) -> str:

@@ -3,18 +3,20 @@
 import io
 import posixpath
 import re
+import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from engine.errors import ModuleError
-from engine.limits import Limit
+from engine.limits import MEGABYTE, Limit
 from engine.modules.declarations import is_configuration
 from engine.root_module import GENERATED_PREFIX
 
@@ -23,10 +25,16 @@ _CLUTTER = re.compile(
 )
 # The author's own working files. A root module would load them, behind the form's back.
 _WORKING_FILES = re.compile(
-    r".*\.tfstate(\..*)?|\.terraform\.lock\.hcl|terraform\.tfvars(\.json)?|.*\.auto\.tfvars(\.json)?"
+    r".*\.tfstate(\.\d+)?(\.backup|\.lock\.info)?|\.terraform\.lock\.hcl"
+    r"|terraform\.tfvars(\.json)?|.*\.auto\.tfvars(\.json)?"
 )
 _SIDE_FOLDERS = {"example", "examples", "test", "tests"}
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
+_ADVICE = "Leave out .terraform and .git, which are not needed."
+
+
+class WhichFolder(ModuleError):
+    """The archive is sound, but the module's folder in it has to be named."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +53,18 @@ class _Member:
     link: str | None = None
 
 
+class _TarEntry(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> Any:
+        # tarfile reads long names and attributes into memory whole, before it reports the entry.
+        if not self.isfile() and self.size > MEGABYTE:
+            raise ValueError("a name or an attribute is larger than 1 MB")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
+
 def unpack(upload: IO[bytes], destination: Path, subfolder: str = "") -> Unpacked:
     """Unpack into an empty folder and find the module. Links become copies."""
     if upload.seek(0, io.SEEK_END) > Limit.ARCHIVE_BYTES.get():
-        raise ModuleError(f"The archive is larger than the limit ({Limit.ARCHIVE_BYTES}).")
+        raise ModuleError(f"The archive is larger than the limit ({Limit.ARCHIVE_BYTES}). {_ADVICE}")
     writer = _Writer(destination)
     try:
         for member in _members(upload):
@@ -87,25 +103,36 @@ def _members(upload: IO[bytes]) -> Iterator[_Member]:
     upload.seek(0)
     is_zip = upload.read(2) == b"PK"
     upload.seek(0)
-    if is_zip:
-        with zipfile.ZipFile(upload) as archive:
-            for info in archive.infolist():
-                # PowerShell's Compress-Archive writes backslashes.
-                name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
-                if info.flag_bits & 1:
-                    raise ModuleError(f"{name} is protected by a password. Upload the archive without one.")
-                if stat.S_ISLNK(mode):
-                    target = archive.open(info).read(4096).decode()
-                    yield _Member(
-                        name, mode, 0, lambda: None, posixpath.join(posixpath.dirname(name), target)
-                    )
-                elif not name.endswith("/"):
-                    yield _Member(name, mode, info.file_size, partial(archive.open, info))
-        return
-    if not tarfile.is_tarfile(upload):
-        raise ModuleError("The file is not a .zip or .tar.gz archive.")
-    with tarfile.open(fileobj=upload) as tar:
+    return _zip_members(upload) if is_zip else _tar_members(upload)
+
+
+def _zip_members(upload: IO[bytes]) -> Iterator[_Member]:
+    with zipfile.ZipFile(upload) as archive:
+        for info in archive.infolist():
+            # PowerShell's Compress-Archive writes backslashes.
+            name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
+            if info.flag_bits & 1:
+                raise ModuleError(f"{name} is protected by a password. Upload the archive without one.")
+            # zipfile puts no bound on the memory that the other methods take.
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ModuleError(f"{name} is compressed in an unusual way. Make the .zip with Deflate.")
+            link = None
+            if stat.S_ISLNK(mode):
+                link = posixpath.join(posixpath.dirname(name), archive.open(info).read(4096).decode())
+            yield _Member(name, mode, info.file_size, partial(archive.open, info), link)
+
+
+def _tar_members(upload: IO[bytes]) -> Iterator[_Member]:
+    try:
+        tar = tarfile.open(fileobj=upload, tarinfo=_TarEntry, errors="replace")  # noqa: SIM115
+    except tarfile.ReadError:
+        raise ModuleError("The file is not a .zip or .tar.gz archive.") from None
+    with tar:
         for entry in tar:
+            # tarfile keeps every entry, so its attributes would add up in memory.
+            entry.pax_headers = {}
+            if len(entry.name) + len(entry.linkname) > 4096:
+                raise ModuleError(f"{entry.name[:100]}… has too long a name.")
             link = entry.linkname if entry.islnk() else None
             if entry.issym():
                 link = posixpath.join(posixpath.dirname(entry.name), entry.linkname)
@@ -117,8 +144,9 @@ class _Writer:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.left_out: list[str] = []
-        self._links: list[tuple[Path, _Member]] = []
-        self._files = self._bytes = 0
+        self._links: dict[Path, _Member] = {}
+        self._entries: Counter[str] = Counter()
+        self._bytes = 0
 
     def add(self, member: _Member) -> None:
         path = self._inside(member.name)
@@ -134,21 +162,31 @@ class _Writer:
         elif path.name.startswith(GENERATED_PREFIX):
             raise ModuleError(f"{member.name}: names that start with {GENERATED_PREFIX} are reserved.")
         elif member.link is not None:
-            self._links.append((path, member))
+            self._links[path] = member
         elif content := member.open():
-            self._write(path, content.read(), member.mode)
+            self._write(path, content, member.mode)
         else:
             raise ModuleError(f"{member.name} is a device or a pipe, not a file.")
 
     def copy_links(self) -> None:
-        for path, member in self._links:
-            target = self._inside(member.link or "")
-            if target is None or not target.exists():
-                raise ModuleError(f"{member.name} is a link to something that is not in the archive.")
-            for source in sorted(target.rglob("*")) if target.is_dir() else [target]:
-                if source.is_file():
-                    self._count(member.name, source.stat().st_size)
-                    self._write(path / source.relative_to(target), source.read_bytes(), source.stat().st_mode)
+        while self._links:
+            self._copy_link(next(iter(self._links)))
+
+    def _copy_link(self, path: Path) -> None:
+        member = self._links.pop(path)
+        target = self._inside(member.link or "")
+        if target is not None:
+            # Links on the way to the target, or inside it, must be copies by now.
+            inside = [] if target.is_file() else [link for link in self._links if link.is_relative_to(target)]
+            for link in (*target.parents, *inside):
+                if link in self._links:
+                    self._copy_link(link)
+        if target is None or not target.exists():
+            raise ModuleError(f"{member.name} is a link to something that is not in the archive.")
+        for source in sorted(target.rglob("*")) if target.is_dir() else [target]:
+            if source.is_file():
+                self._count(member.name, source.stat().st_size)
+                self._write(path / source.relative_to(target), source.open("rb"), source.stat().st_mode)
 
     def _inside(self, name: str) -> Path | None:
         relative = PurePosixPath(posixpath.normpath(name))
@@ -156,37 +194,47 @@ class _Writer:
         return None if outside else self.root / relative
 
     def _count(self, name: str, size: int) -> None:
-        self._files += 1
+        kind = "folders" if name.endswith("/") else "files"
+        self._entries[kind] += 1
         self._bytes += size
-        if self._files > Limit.ARCHIVE_FILES.get():
+        if self._entries[kind] > Limit.ARCHIVE_FILES.get():
             raise ModuleError(
-                f"At {name}, the archive has more files than the limit ({Limit.ARCHIVE_FILES})."
+                f"At {name}, the archive has more {kind} than the limit ({Limit.ARCHIVE_FILES}). {_ADVICE}"
             )
         if self._bytes > Limit.UNPACKED_BYTES.get():
             raise ModuleError(
-                f"At {name}, the archive unpacks to more than the limit ({Limit.UNPACKED_BYTES})."
+                f"At {name}, the archive unpacks to more than the limit ({Limit.UNPACKED_BYTES}). {_ADVICE}"
             )
 
-    def _write(self, path: Path, content: bytes, mode: int) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+    def _write(self, path: Path, content: IO[bytes], mode: int) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = path.open("wb")
+        except OSError as error:
+            raise ModuleError(
+                f"{path.relative_to(self.root)} cannot be unpacked: {error.strerror}."
+            ) from None
+        # In pieces, because a .zip may state a smaller size than the true one.
+        with content, file:
+            shutil.copyfileobj(content, file)
         path.chmod(0o755 if mode & 0o100 else 0o644)
 
 
 def _module_folders(tree: Path) -> list[Path]:
-    return sorted({path.parent for path in tree.rglob("*") if is_configuration(path)})
+    folders = sorted({path.parent for path in tree.rglob("*") if is_configuration(path)})
+    if not folders:
+        raise ModuleError("The archive holds no .tf or .tofu file.")
+    return folders
 
 
 def _find_module(tree: Path) -> Path:
     folders = _module_folders(tree)
-    if not folders:
-        raise ModuleError("The archive holds no .tf or .tofu file.")
     main = [
         folder for folder in folders if not _SIDE_FOLDERS & set(folder.relative_to(tree).parts)
     ] or folders
     outermost = [folder for folder in main if not set(folder.parents) & set(main)]
     if len(outermost) > 1:
-        raise ModuleError(
+        raise WhichFolder(
             f"The archive holds several modules. Name the folder of one: {_list(tree, outermost)}."
         )
     return outermost[0]
@@ -199,7 +247,7 @@ def _named_folder(destination: Path, tree: Path, subfolder: str) -> Path:
     for base in (tree, *tree.parents):
         if base.is_relative_to(destination) and base / wanted in folders:
             return base / wanted
-    raise ModuleError(f"The archive has no module in “{wanted}”. It has these: {_list(tree, folders)}.")
+    raise WhichFolder(f"The archive has no module in “{wanted}”. It has these: {_list(tree, folders)}.")
 
 
 def _list(tree: Path, folders: list[Path]) -> str:

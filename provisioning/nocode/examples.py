@@ -23,14 +23,16 @@ def want_examples(wanted: bool) -> None:
 
 def add_examples_if_due() -> None:
     """Both `serve` and first set-up call this; whichever comes second does the work."""
-    first = Membership.objects.filter(is_admin=True).order_by("created_at").first()
+    first = (
+        Membership.objects.filter(is_admin=True).order_by("organization__created_at", "created_at").first()
+    )
     due = Installation.objects.filter(wants_examples=True, has_examples=False)
     if first is None or not due.exists():
         return
     packages = {
         (name, folder.name): read_package(io.BytesIO(archives.pack(folder)), validate=False)
         for name in PROVIDERS
-        for folder in sorted((settings.BASE_DIR / "examples" / name).iterdir())
+        for folder in sorted((settings.BASE_DIR / "examples" / name).glob("*/"))
     }
     with transaction.atomic():
         if not due.update(has_examples=True):
@@ -43,5 +45,5 @@ def add_examples_if_due() -> None:
             for (name, version), package in packages.items()
             if name not in taken
         }
-    if ON_OFFER in published:
-        offer(first.user, published[ON_OFFER])
+        if ON_OFFER in published:
+            offer(first.user, published[ON_OFFER])

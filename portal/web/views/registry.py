@@ -1,8 +1,10 @@
 """The private registry: modules, versions and publishing."""
 
+from collections.abc import Callable
+
 from django import forms
 from django.contrib import messages
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
@@ -10,8 +12,7 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
 from core.access import find
-from core.identifiers import as_typed
-from core.models import Organization
+from core.identifiers import as_typed, clean_name
 from core.roles import Action
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
@@ -47,7 +48,7 @@ class PublishForm(Form):
     )
     subfolder = forms.CharField(
         label=gettext_lazy("Folder in the archive"),
-        help_text=gettext_lazy("Only if the archive holds several modules."),
+        help_text=gettext_lazy("Only if the archive holds several modules. For example, modules/database."),
         required=False,
     )
     offer = forms.BooleanField(
@@ -56,12 +57,24 @@ class PublishForm(Form):
         required=False,
     )
 
+    def clean(self) -> None:
+        """The quick checks come before the archive is read, and are all reported at once."""
+        checks: dict[str, Callable[[str], object]] = {
+            "name": clean_name,
+            "version": services.clean_version,
+            "provider": services.clean_provider,
+        }
+        for name, check in checks.items():
+            if typed := self.cleaned_data.get(name):
+                with self.showing_refusals():
+                    check(typed)
+
 
 def modules(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
     listed = Module.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
-    for word in as_typed(request.GET.get("q", "")).split():
-        listed = listed.filter(name__icontains=word)
+    for word in as_typed(request.GET.get("q", "")).split()[:20]:
+        listed = listed.filter(Q(name__icontains=word) | Q(provider__icontains=word))
     listed = listed.select_related("offering__version").prefetch_related("versions")
     return page(request, "registry/list.html", organization, modules=paged(request, listed))
 
@@ -74,7 +87,7 @@ def publish(request: Request, org: str) -> HttpResponse:
             given = form.cleaned_data
             package = services.read_package(given["archive"], given["subfolder"])
             offerings.shipped_settings(package.form_settings)
-            provider = given["provider"] or _usual_provider(organization, given["name"], package)
+            provider = given["provider"] or services.usual_provider(organization, given["name"], package)
             version = services.publish(
                 request.user,
                 organization,
@@ -93,17 +106,6 @@ def publish(request: Request, org: str) -> HttpResponse:
     return page(request, "registry/publish.html", organization, form=form)
 
 
-def _usual_provider(organization: Organization, name: str, package: services.Package) -> str:
-    """That of the module with this name, or else the one that most of the resources belong to."""
-    if existing := organization.modules.filter(name=as_typed(name).lower()).first():
-        return existing.provider
-    kinds = [address.split(".")[-2].partition("_")[0] for address in package.schema.resources]
-    names = [provider.name for provider in package.schema.providers if provider.name.isalnum()]
-    return max(
-        names, key=lambda name: (name not in ("random", "null", "time"), kinds.count(name)), default="generic"
-    )
-
-
 def module(request: Request, pk: str) -> HttpResponse:
     return _version_page(request, find(Module, request.user, Action.VIEW, pk=pk).latest())
 
@@ -113,7 +115,7 @@ def module_version(request: Request, pk: str, version: str) -> HttpResponse:
 
 
 def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
-    module = version.module
+    module, content = version.module, content_of(version)
     in_use = Workspace.objects.filter(archived_at=None, configuration__module_version__module=module)
     counts = dict(in_use.values_list("configuration__module_version").annotate(Count("pk")))
     return page(
@@ -123,7 +125,8 @@ def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
         module=module,
         version=version,
         schema=version.schema,
-        readme=content_of(version).readme,
+        readme=content.readme,
+        subfolder=content.subfolder,
         versions=[(item, counts.get(item.pk, 0)) for item in module.newest_first()],
         offering=Offering.objects.filter(module=module).first(),
     )
