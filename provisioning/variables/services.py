@@ -17,8 +17,11 @@ from engine.modules.constants import evaluate
 from engine.process import is_reserved
 from provisioning.variables.models import Category, Scope, Variable, organization_of
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import require_live
 
 _KEYS = {Category.TERRAFORM: r"[^\W\d][\w-]*", Category.ENVIRONMENT: r"[A-Za-z_][A-Za-z0-9_]*"}
+# Linux starts no program with a longer entry than 128 KB, name included, in its environment.
+_ENVIRONMENT_KILOBYTES = 127
 
 
 def set_variable(
@@ -34,6 +37,8 @@ def set_variable(
 ) -> Variable:
     """Create or replace. A value of None keeps the stored one, and a sensitive variable stays so."""
     require(actor, Action.ADMINISTER, scope)
+    if isinstance(scope, Workspace):
+        require_live(scope)
     key = _clean_key(category, key)
     parsed = None if value is None else _parse(category, value, hcl)
     with transaction.atomic():
@@ -54,8 +59,8 @@ def delete_variable(actor: User, variable: Variable) -> None:
     require(actor, Action.ADMINISTER, variable)
     if variable.is_answer:
         raise Refused(_("This value is an answer in the form. Use “Change” to alter it."))
-    scope = variable.scope
-    audit.record(actor, organization_of(scope), "variable.delete", scope, key=variable.key)
+    scope, detail = variable.scope, {"key": variable.key, "category": variable.category}
+    audit.record(actor, organization_of(scope), "variable.delete", scope, **detail)
     variable.delete()
 
 
@@ -89,6 +94,9 @@ def _parse(category: Category, text: str, hcl: bool) -> object:
         raise Refused(
             _("The value is larger than the limit (%(limit)s).") % {"limit": Limit.VALUE_BYTES}, field="value"
         )
+    if category == Category.ENVIRONMENT and len(text.encode()) > _ENVIRONMENT_KILOBYTES * 1024:
+        message = _("An environment variable holds at most %(size)s KB. Use a Terraform variable.")
+        raise Refused(message % {"size": _ENVIRONMENT_KILOBYTES}, field="value")
     if "\0" in text:
         raise Refused(_("The value holds a null character."), field="value")
     if not hcl:
@@ -96,6 +104,13 @@ def _parse(category: Category, text: str, hcl: bool) -> object:
     if category == Category.ENVIRONMENT:
         raise Refused(_("An environment variable is always plain text."), field="hcl")
     try:
-        return evaluate(text)
+        value = evaluate(text)
     except EngineError as error:
         raise Refused(str(error), field="value") from None
+    except TimeoutError:
+        message = _("Reading the value took longer than the limit (%(limit)s).")
+        raise Refused(message % {"limit": Limit.CHECK_SECONDS}, field="value") from None
+    if values.depth(value) > Limit.NESTING.get():
+        message = _("The value nests deeper than the limit (%(limit)s).")
+        raise Refused(message % {"limit": Limit.NESTING}, field="value")
+    return value

@@ -122,6 +122,7 @@ def edit(request: Request, pk: str) -> HttpResponse:
         organization_of(variable.scope),
         form=form,
         title=variable.key,
+        section="workspaces" if variable.workspace_id else "projects",
         back=_list_url(variable.scope),
     )
 
@@ -130,6 +131,7 @@ def edit(request: Request, pk: str) -> HttpResponse:
 def delete(request: Request, pk: str) -> HttpResponse:
     variable = find(Variable, request.user, Action.ADMINISTER, pk=pk)
     services.delete_variable(request.user, variable)
+    messages.success(request, _("%(name)s is deleted.") % {"name": variable.key})
     return redirect(_list_url(variable.scope))
 
 
@@ -141,15 +143,20 @@ def _save(request: Request, scope: Scope, form: VariableForm) -> HttpResponse | 
     typed = cleaned.get("value") or (seal.open("value", sealed) if sealed else "")
     same_key = scope.variables.filter(category=cleaned.get("category"), key=as_typed(cleaned.get("key", "")))
     replaces_secret = same_key.filter(sensitive=True).exists()
-    if is_valid:
+    is_secret = replaces_secret or cleaned.get("sensitive")
+    if is_valid and is_secret and not (typed or replaces_secret):
+        # Nobody could see later that it is empty.
+        form.add_error("value", _("Enter the value to keep secret."))
+    elif is_valid:
         with form.showing_refusals():
             cleaned["value"] = typed or (None if replaces_secret else "")
             services.set_variable(request.user, scope, **cleaned)
             messages.success(request, _("Saved. It applies from the next run."))
             return redirect(_list_url(scope))
-    if typed and (replaces_secret or cleaned.get("sensitive")):
-        form.data = {**request.POST.dict(), "value": "", "sealed": seal.close("value", typed)}
-        form.fields["value"].help_text = _("A value is saved. Leave this empty to keep it.")
+    if is_secret:
+        form.data = {**request.POST.dict(), "value": "", "sealed": typed and seal.close("value", typed)}
+        if typed:
+            form["value"].help_text = _("What you typed is kept, but not shown. Leave this empty to use it.")
     return None
 
 
