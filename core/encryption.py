@@ -71,3 +71,8 @@ class EncryptedJSONField(models.Field[Any, Any]):
 
 def is_encrypted(field: Any) -> bool:
     return isinstance(field, EncryptedBytesField | EncryptedJSONField)
+
+
+def raw(name: str) -> Any:
+    """For a query: the column as it is stored."""
+    return models.ExpressionWrapper(models.F(name), output_field=models.BinaryField())

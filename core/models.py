@@ -187,9 +187,18 @@ class ApiToken(Record):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     description = models.CharField(max_length=200)
     secret_digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
 
     def __str__(self) -> str:
         return self.description
+
+
+class SignInCounter(models.Model):
+    """Recent attempts to sign in. The key is a keyed hash, because people mistype passwords as addresses."""
+
+    key = models.CharField(primary_key=True, max_length=64)
+    attempts = models.IntegerField(default=0)
+    expires_at = models.DateTimeField(db_index=True)
 
 
 class AuditEvent(models.Model):

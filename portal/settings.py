@@ -9,7 +9,7 @@ import environ
 
 from core.keys import stored_key
 from engine.limits import MEGABYTE
-from portal import connections
+from portal import connections, environment
 from portal.datadir import data_dir
 
 django_stubs_ext.monkeypatch()
@@ -19,23 +19,38 @@ BASE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = data_dir()
 DEBUG = env.bool("FORMWORK_DEBUG", False)
 
-SECRET_KEY = env.str("FORMWORK_SECRET_KEY", "") or stored_key(
+SECRET_KEY = env.str("FORMWORK_SECRET_KEY", "").strip() or stored_key(
     DATA_DIR / "secret.key", lambda: secrets.token_urlsafe(50)
 )
 # The file is used unless the environment has keys. It is made only for a database that has no key yet.
-ENCRYPTION_KEYS = env.str("FORMWORK_ENCRYPTION_KEYS", "").replace(",", " ").split()
+ENCRYPTION_KEYS = environment.words("FORMWORK_ENCRYPTION_KEYS")
 ENCRYPTION_KEY_FILE = DATA_DIR / "encryption.key"
 
 # Where people reach the portal, and where the engine reaches its state backend.
-PUBLIC_URL = env.str("FORMWORK_URL", "").rstrip("/")
-INTERNAL_URL = env.str("FORMWORK_INTERNAL_URL", PUBLIC_URL or "http://127.0.0.1:8000").rstrip("/")
+PUBLIC_URL = environment.origin("FORMWORK_URL")
+INTERNAL_URL = environment.origin("FORMWORK_INTERNAL_URL") or PUBLIC_URL or "http://127.0.0.1:8000"
 ALLOWED_HOSTS = [
     *("localhost", "127.0.0.1", "[::1]"),
     *(urlsplit(url).hostname for url in (PUBLIC_URL, INTERNAL_URL) if url),
-    *env.list("FORMWORK_ALLOWED_HOSTS", default=[]),
+    *environment.words("FORMWORK_ALLOWED_HOSTS"),
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+TRUSTED_PROXIES = environment.networks("FORMWORK_TRUSTED_PROXIES", default=["127.0.0.1", "::1"])
+if PUBLIC_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = True
+    # Believed from anyone, since a client that forges it exposes only its own request.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    # Engines, probes and scrapers do not come through the proxy.
+    SECURE_REDIRECT_EXEMPT = ["^state/", "^healthz$", "^metrics$"]
+    SECURE_HSTS_SECONDS = environment.number("FORMWORK_HSTS_SECONDS", 180 * 24 * 3600, least=0)
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+SIGN_IN_ATTEMPTS = environment.number("FORMWORK_SIGN_IN_ATTEMPTS", 10)
+TOKEN_DAYS = environment.number("FORMWORK_TOKEN_DAYS", 90)
+API_REQUESTS_PER_SECOND = environment.number("FORMWORK_API_REQUESTS_PER_SECOND", 100)
+METRICS_TOKEN = env.str("FORMWORK_METRICS_TOKEN", "").strip()
 SHUTDOWN_GRACE_SECONDS = env.int("FORMWORK_SHUTDOWN_GRACE_SECONDS", 10)
 
 INSTALLED_APPS = [
@@ -128,6 +143,7 @@ WHITENOISE_USE_FINDERS = True
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.authentication.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.api.throttling.TokenThrottle"],
     "DEFAULT_RENDERER_CLASSES": [
         "portal.api.envelope.JsonApiRenderer",
         "rest_framework.renderers.JSONRenderer",
@@ -150,12 +166,8 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_IMPORTS = ["provisioning.runs.tasks"]
 
+LOGGING_CONFIG = "portal.logs.configure"
 LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # Warnings about requests quote their paths, and the paths of one-time links are secrets.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "format": environment.choice("FORMWORK_LOG_FORMAT", ["text", "json"]),
+    "level": environment.choice("FORMWORK_LOG_LEVEL", ["warning", "info", "error"]),
 }

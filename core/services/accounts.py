@@ -1,9 +1,13 @@
 """The first admin, accounts and their API tokens."""
 
+from datetime import timedelta
+
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
+from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 
@@ -66,26 +70,39 @@ def change_password(actor: User, *, current_password: str, password: str) -> Non
     _audit_everywhere(actor, "user.change_password")
 
 
-@transaction.atomic
-def reset_password(email: str, password: str) -> None:
-    """For the operator, who has the data folder and so needs no other credential."""
+def account_of(email: str) -> User:
+    """For the operator, who has the database and so needs no other credential."""
     user = User.objects.filter(email=clean_email(email)).first()
     if user is None:
         raise Refused(f"There is no account for {email}.")
+    return user
+
+
+@transaction.atomic
+def reset_password(email: str, password: str) -> None:
+    user = account_of(email)
     _store_password(user, password)
     _audit_everywhere(user, "user.reset_password")
 
 
 @transaction.atomic
-def create_token(actor: User, description: str) -> str:
+def create_token(actor: User, description: str, days: int | None = None) -> str:
     secret, stored = new_secret()
-    ApiToken.objects.create(user=actor, description=description, secret_digest=stored)
+    expires_at = timezone.now() + timedelta(days=days or settings.TOKEN_DAYS)
+    ApiToken.objects.create(user=actor, description=description, secret_digest=stored, expires_at=expires_at)
     _audit_everywhere(actor, "user.create_token")
     return secret
 
 
-def user_with_token(secret: str) -> User | None:
-    return User.objects.filter(is_active=True, tokens__secret_digest=digest(secret)).first()
+@transaction.atomic
+def revoke_tokens(actor: User) -> int:
+    _audit_everywhere(actor, "user.revoke_tokens")
+    return actor.tokens.all().delete()[0]
+
+
+def valid_token(secret: str) -> ApiToken | None:
+    tokens = ApiToken.objects.filter(user__is_active=True, expires_at__gt=timezone.now())
+    return tokens.filter(secret_digest=digest(secret)).select_related("user").first()
 
 
 def _store_password(user: User, password: str) -> None:

@@ -6,20 +6,21 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.db import models, transaction
-from django.db.models import ExpressionWrapper, F, Value
+from django.db.models import Value
 from django.db.models.functions import Substr
 
 from core import keys
-from core.encryption import is_encrypted, reencrypt
+from core.encryption import is_encrypted, raw, reencrypt
 from core.keys import WrongKey
 from core.models import Installation
 from core.services.accounts import installation
 
 
-def require_encryption_key() -> None:
-    """Reads one column only, so that it can run before migrations."""
+def require_encryption_key() -> str:
+    """Returns its id. It reads one column only, so that it can run before migrations."""
     if named := Installation.objects.values_list("encryption_key_id", flat=True).first():
         keys.cipher(named)
+    return named or ""
 
 
 def match_encryption_keys() -> None:
@@ -72,7 +73,7 @@ def reencrypt_everything() -> int:
         outdated = rows.filter(written_with__isnull=False).exclude(written_with=bytes.fromhex(key_id))
         for pk in list(outdated.values_list("pk", flat=True)):
             with transaction.atomic():
-                for stored in outdated.filter(pk=pk).select_for_update().values_list(_raw(name), flat=True):
+                for stored in outdated.filter(pk=pk).select_for_update().values_list(raw(name), flat=True):
                     rewritten = Value(reencrypt(bytes(stored), key_id), output_field=models.BinaryField())
                     count += rows.filter(pk=pk).update(**{name: rewritten})
     return count
@@ -87,7 +88,3 @@ def _encrypted_columns() -> Iterator[tuple[str, models.QuerySet[Any]]]:
         for field in filter(is_encrypted, model._meta.local_fields):
             prefix = Substr(field.name, 1, keys.ID_BYTES, output_field=models.BinaryField())
             yield field.name, model._base_manager.alias(written_with=prefix).order_by()
-
-
-def _raw(name: str) -> Any:
-    return ExpressionWrapper(F(name), output_field=models.BinaryField())

@@ -1,15 +1,15 @@
 from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
-from core.models import User
-from core.services.accounts import user_with_token
+from core.models import ApiToken, User
+from core.services.accounts import valid_token
 
 
 class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
-    def authenticate_credentials(self, key: str) -> tuple[User, None]:
-        user = user_with_token(key)
-        if user is None:
-            raise AuthenticationFailed
-        return user, None
+    def authenticate_credentials(self, key: str) -> tuple[User, ApiToken]:
+        token = valid_token(key)
+        if token is None:
+            raise AuthenticationFailed("The token is wrong, has expired or was revoked.")
+        return token.user, token

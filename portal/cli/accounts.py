@@ -1,8 +1,10 @@
-"""`formwork setup` and `formwork password`."""
+"""`formwork setup`, `formwork password` and `formwork token`."""
 
 import getpass
 import os
 import sys
+
+from django.conf import settings
 
 from core.services import accounts
 from provisioning.nocode.examples import add_examples_if_due
@@ -12,13 +14,25 @@ def setup(org: str, admin: str) -> None:
     user, organization = accounts.set_up(organization=org, email=admin, password=_password())
     token = accounts.create_token(user, "formwork setup")
     print(f"Created the organization {organization.name} and its admin {user.email}.")
-    print(f"This API token is shown only once:\n{token}", flush=True)
+    _show(token, settings.TOKEN_DAYS)
     add_examples_if_due()
 
 
 def reset_password(email: str) -> None:
     accounts.reset_password(email, _password())
     print("The password is changed.")
+
+
+def issue_token(email: str, days: int | None, revoke: bool) -> None:
+    user = accounts.account_of(email)
+    if revoke:
+        print(f"Revoked {accounts.revoke_tokens(user)} API token(s) of {user.email}.")
+    else:
+        _show(accounts.create_token(user, "formwork token", days), days or settings.TOKEN_DAYS)
+
+
+def _show(token: str, days: int) -> None:
+    print(f"This API token works for {days} days and is shown only once:\n{token}", flush=True)
 
 
 def _password() -> str:

@@ -78,6 +78,27 @@ def _parser() -> argparse.ArgumentParser:
     password = portal_command("password", "accounts:reset_password", "Set a new password for someone.")
     password.add_argument("email", metavar="EMAIL")
 
+    token = portal_command("token", "accounts:issue_token", "Print a new API token for someone.")
+    token.add_argument("email", metavar="EMAIL")
+    choice = token.add_mutually_exclusive_group()
+    choice.add_argument("--days", type=_positive, help="how long it works (default: FORMWORK_TOKEN_DAYS)")
+    choice.add_argument("--revoke", action="store_true", help="revoke all this person's tokens instead")
+
+    for name, summary in (
+        ("backup", "Write a snapshot of the database to a new file."),
+        ("restore", "Fill an empty database from a backup."),
+    ):
+        command = portal_command(name, f"backup:{name}", summary, prepare=False)
+        command.add_argument("file", type=Path, metavar="FILE")
+
+    keys = commands.add_parser("keys", help="Make and rotate keys.")
+    actions = keys.add_subparsers(required=True, metavar="ACTION")
+    actions.add_parser("new", help="Print a new key.").set_defaults(handler="keys:new")
+    rotate = actions.add_parser("rotate", help="Encrypt everything again with a new key.")
+    rotate.set_defaults(handler="rotation:rotate", prepare=True)
+    adopt = actions.add_parser("adopt-secret", help="Accept a changed secret key, which signs everyone out.")
+    adopt.set_defaults(handler="rotation:adopt_secret", prepare=False)
+
     module = commands.add_parser("module", help="Read a module or check values against it.")
     actions = module.add_subparsers(required=True, metavar="ACTION")
     inspect = actions.add_parser("inspect", help="Print the module's variables as JSON.")

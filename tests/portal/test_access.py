@@ -56,6 +56,7 @@ def button(who, target="", **post):
 
 ROUTES = {
     "healthz": Route(EVERYONE, methods="GET"),
+    "metrics": Route(NOBODY, methods="GET"),
     "state_backend": Route(NOBODY, "run"),
     "api_account": Route(SIGNED_IN, methods="GET"),
     # Accounts

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm
@@ -12,13 +13,16 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from core.errors import NotPermitted
+from core.errors import NotPermitted, Refused
 from core.models import Organization, User
 from core.roles import Action
-from core.services import accounts, invitations, organizations
+from core.services import accounts, invitations, organizations, sign_in
+from portal.proxies import client_network
 from portal.web.forms import Form, password_field, posted
 from portal.web.pages import Request, page
 from provisioning.nocode.examples import add_examples_if_due
+
+_BROWSER_COOKIE = "known_browser"
 
 
 class SignInForm(AuthenticationForm):
@@ -28,9 +32,23 @@ class SignInForm(AuthenticationForm):
         "invalid_login": gettext_lazy("The email address or the password is wrong."),
     }
 
+    is_throttled = False
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, label_suffix="", **options)
         self.fields["username"].label = _("Email address")
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        assert self.request
+        email, browser = self.cleaned_data["username"], self.request.COOKIES.get(_BROWSER_COOKIE, "")
+        try:
+            with sign_in.attempt(email, client_network(self.request), browser):
+                return super().clean()
+        except Refused as refusal:
+            self.is_throttled = True
+            raise forms.ValidationError(str(refusal)) from None
 
 
 class SignIn(LoginView):
@@ -39,6 +57,26 @@ class SignIn(LoginView):
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         return super().get_context_data(needs_setup=accounts.needs_setup(), **context)
+
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
+        return _marking_browser(super().form_valid(form), self.request)
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        return self.render_to_response(
+            self.get_context_data(form=form), status=429 if form.is_throttled else 200
+        )
+
+
+def _marking_browser(response: HttpResponse, request: HttpRequest) -> HttpResponse:
+    response.set_cookie(
+        _BROWSER_COOKIE,
+        sign_in.browser_mark(request.user.get_username()),
+        max_age=sign_in.BROWSER_MEMORY,
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
 
 
 class OrganizationForm(Form):
@@ -80,7 +118,7 @@ def setup(request: HttpRequest, secret: str) -> HttpResponse:
             admin, organization = accounts.set_up(**form.cleaned_data)
             auth.login(request, admin)
             add_examples_if_due()
-            return redirect("catalog", organization.name)
+            return _marking_browser(redirect("catalog", organization.name), request)
     return page(request, "accounts/setup.html", None, form=form)
 
 
@@ -97,7 +135,7 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     if form and form.is_valid():
         with form.showing_refusals():
             auth.login(request, invitations.accept_as_newcomer(secret, **form.cleaned_data))
-            return redirect("catalog", invited.organization.name)
+            return _marking_browser(redirect("catalog", invited.organization.name), request)
     return page(request, "accounts/invitation.html", None, invitation=invited, account=account, form=form)
 
 
@@ -108,7 +146,7 @@ def password(request: Request) -> HttpResponse:
             accounts.change_password(request.user, **form.cleaned_data)
             auth.update_session_auth_hash(request, request.user)
             messages.success(request, _("Your password is changed."))
-            return redirect("home")
+            return _marking_browser(redirect("home"), request)
     return page(request, "forms/page.html", None, form=form, title=_("Change password"))
 
 
