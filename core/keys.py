@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from cryptography.fernet import Fernet
@@ -31,7 +32,7 @@ def source() -> str:
 
 
 def held() -> dict[str, Fernet]:
-    """By id, newest first. The file is read every time, so that a running portal follows a rotation."""
+    """By id, newest first."""
     try:
         return {key_id(key): Fernet(key) for key in settings.ENCRYPTION_KEYS or _keys_in_file()}
     except ValueError:
@@ -51,6 +52,12 @@ def newest_id() -> str:
 
 
 def cipher(identifier: str) -> Fernet:
+    return _cipher(identifier, tuple(settings.ENCRYPTION_KEYS), settings.ENCRYPTION_KEY_FILE)
+
+
+@cache
+def _cipher(identifier: str, *for_settings: object) -> Fernet:
+    """Only an unknown id reads the file again, which is how a running portal follows a rotation."""
     keys = held()
     if identifier not in keys:
         found = f"{source()} holds only {', '.join(keys)}" if keys else f"{source()} is missing or empty"

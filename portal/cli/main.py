@@ -28,7 +28,7 @@ def _portal(prepare: bool) -> Iterator[None]:
     """Load Django, and turn what an operator can put right into one message."""
     import django
     from django.core.exceptions import ImproperlyConfigured
-    from django.db import OperationalError
+    from django.db import DatabaseError
 
     from core.errors import Refused
     from core.keys import WrongKey
@@ -41,7 +41,7 @@ def _portal(prepare: bool) -> Iterator[None]:
         yield
     except (ImproperlyConfigured, Refused, WrongKey) as error:
         sys.exit(str(error))
-    except OperationalError as error:
+    except DatabaseError as error:
         sys.exit(f"The database cannot be used: {error}")
 
 

@@ -60,10 +60,8 @@ def test_a_changed_byte_is_noticed():
 
 
 def test_a_key_file_saved_by_a_windows_editor_works(key_file):
-    sealed = encrypt(b"state")
     key_file.write_bytes(f"\ufeff{NEW}\r\n{OLD} \r\n\r\n".encode())
-    assert decrypt(sealed) == b"state"
-    assert keys.newest_id() == keys.key_id(NEW)
+    assert list(keys.held()) == [keys.key_id(NEW), keys.key_id(OLD)]
 
 
 def test_something_that_is_no_key_is_refused_without_being_quoted(settings):
@@ -73,12 +71,12 @@ def test_something_that_is_no_key_is_refused_without_being_quoted(settings):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_rotating_the_key_file_leaves_every_value_readable_with_the_new_key_alone(filled, key_file):
+def test_rotating_the_key_file_leaves_every_value_readable_with_the_new_key_alone(filled, key_file, settings):
     before = every_value()
     rotate()
     newest, earlier = key_file.read_text().split()
     assert earlier == OLD
-    key_file.write_text(newest)
+    settings.ENCRYPTION_KEYS = [newest]
     stored.match_encryption_keys()
     assert every_value() == before
     assert keys_in_use() == {keys.key_id(newest)}

@@ -219,7 +219,8 @@ def test_a_real_order_moves_from_postgresql_to_sqlite_and_back_and_is_then_chang
         shutil.copy(second / "data" / "encryption.key", third / "data")
         database = {"DATABASE_URL": new_database(postgres)}
         succeeded(formwork(third, "restore", tmp_path / "sqlite.zip", **database))
-        with serving(third, "--no-examples", "--workers", "1", **database):
+        behind_a_proxy = {"FORMWORK_URL": "https://formwork.example.com"}
+        with serving(third, "--no-examples", "--workers", "1", **database, **behind_a_proxy):
             # The portal runs on while its key is rotated.
             succeeded(formwork(third, "keys", "rotate", **database))
             kept, actions, is_archived = json.loads(script(third, ACT + CHANGE_AND_DELETE, **database))
