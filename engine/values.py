@@ -14,8 +14,38 @@ def loads(text: str | bytes) -> Any:
     return json.loads(text, parse_float=Decimal, parse_constant=_refuse_constant)
 
 
+def loads_typed(text: str | bytes) -> Any:
+    """JSON that a person wrote. What would be lost, or could not be stored, raises ValueError."""
+    try:
+        value = json.loads(
+            text, parse_float=_bounded, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats
+        )
+        dumps(value).encode()
+    except UnicodeEncodeError:
+        raise ValueError("a \\u escape gives only half of a character") from None
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+    return value
+
+
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON number")
+
+
+def _bounded(text: str) -> Decimal:
+    # The engine and the pages write every number out in full.
+    if len(text.lower().partition("e")[2].lstrip("+-0")) > 3:
+        raise ValueError("a number has too many digits")
+    return Decimal(text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Values:
+    found: Values = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"“{key}” is given twice")
+        found[key] = value
+    return found
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:

@@ -53,7 +53,7 @@ def check_values(
         messages |= _ask_engine(schema, names, rules, given, lay_out_files)
     return [
         Fault(name, messages[name])
-        for name in (*schema.inputs, *given.keys() - schema.inputs.keys())
+        for name in (*schema.inputs, *sorted(given.keys() - schema.inputs.keys()))
         if name in messages
     ]
 
@@ -103,7 +103,8 @@ def _ask_engine(
             ) from None
     errors = events.errors_in(result.stdout.split("\n"))
     messages: dict[str, str] = {}
-    for error in errors:
+    # A message that quotes a secret comes with a second error, which is advice for the author.
+    for error in sorted(errors, key=lambda error: error.rule_message is None):
         if 0 <= error.line - 2 < len(blamed.get(error.file, ())):
             messages.setdefault(blamed[error.file][error.line - 2], _message(error))
     if result.exit_code and not messages:
@@ -115,7 +116,8 @@ def _declaration(variable: Input, rules: list[Rule]) -> dict[str, Any]:
     return {
         "type": variable.type_source,
         "nullable": variable.nullable,
-        "sensitive": variable.sensitive or variable.ephemeral,
+        "sensitive": variable.sensitive,
+        **({"ephemeral": True} if variable.ephemeral else {}),
         **({} if variable.required else {"default": variable.default}),
         "validation": [{"condition": rule.condition, "error_message": rule.error_message} for rule in rules],
     }
@@ -137,7 +139,7 @@ def _write(path: Path, entries: dict[str, Any], block: str = "") -> list[str]:
 
 def _message(error: events.Diagnostic) -> str:
     if error.rule_message is not None:
-        return error.rule_message
+        return error.rule_message or "The module does not accept this value."
     if wrong_type := _WRONG_TYPE.search(error.detail):
         return f"The value has the wrong type: {wrong_type[1]}"
     return f"The module cannot use this value. {error.detail or error.summary}"

@@ -10,14 +10,18 @@ from engine.process import scratch_engine
 
 
 def evaluate_all(expressions: list[tuple[str, str]]) -> dict[int, Any]:
-    """Values by position, for (expression, type) pairs. Empty if the engine refuses any."""
+    """Values by position, for (expression, type) pairs. Those that the engine refuses are left out."""
     if not expressions:
         return {}
     with scratch_engine() as engine:
         (engine.folder / "main.tf").write_text(_as_variables(expressions), encoding="utf-8")
         result = engine.capture("show", "-json", "-module=.", timeout=Limit.CHECK_SECONDS.get())
     if result.exit_code:
-        return {}
+        if len(expressions) == 1:
+            return {}
+        middle = len(expressions) // 2
+        later = evaluate_all(expressions[middle:])
+        return evaluate_all(expressions[:middle]) | {middle + index: later[index] for index in later}
     variables = values.loads(result.stdout)["root_module"]["variables"]
     return {index: variables[f"v{index}"].get("default") for index in range(len(expressions))}
 
@@ -25,8 +29,8 @@ def evaluate_all(expressions: list[tuple[str, str]]) -> dict[int, Any]:
 def evaluate(expression: str) -> Any:
     """One value typed by a person, in HCL or JSON. The message never repeats it: it may be a secret."""
     try:
-        return values.loads(expression)
-    except (ValueError, RecursionError):
+        return values.loads_typed(expression)
+    except ValueError:
         pass
     if _is_one_expression(expression) and (results := evaluate_all([(expression, "any")])):
         return results[0]
@@ -38,9 +42,7 @@ def _is_one_expression(expression: str) -> bool:
         body = outline(f"value = (\n{expression}\n)", "value")
     except (ValueError, IndexError, RecursionError):
         return False
-    return not body.blocks and [item.source for item in body.attributes.values()] == [
-        f"(\n{expression}\n)".replace("\r\n", "\n")
-    ]
+    return not body.blocks and [item.source for item in body.attributes.values()] == [f"(\n{expression}\n)"]
 
 
 def _as_variables(expressions: list[tuple[str, str]]) -> str:

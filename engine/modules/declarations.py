@@ -25,7 +25,8 @@ def is_configuration(path: Path) -> bool:
 def read_declarations(folder: Path) -> Declarations:
     found = Declarations()
     for path in sorted(_loaded_files(folder), key=_load_order):
-        for block in outline(path.read_text(encoding="utf-8-sig", errors="replace"), path.name).blocks:
+        # Not read as text: the engine keeps a heredoc's CRLF.
+        for block in outline(path.read_bytes().decode("utf-8-sig", errors="replace"), path.name).blocks:
             if block.kind == "variable":
                 found.variables.setdefault(block.labels[0], block).attributes |= block.attributes
             elif block.kind == "locals":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,6 @@ from engine.modules.schema import Input
 from engine.modules.syntax import Node, parse_expression
 from engine.modules.types import COLLECTIONS, EACH, Type
 
-Scope = dict[str, Type]
 _BOUNDS = {">=": "min", "<=": "max", ">": "above", "<": "below"}
 _MIRRORED = {">=": "<=", "<=": ">=", ">": "<", "<": ">", "==": "=="}
 # For each comparison of a length: the hint it gives, and what to add to make it inclusive.
@@ -27,14 +26,28 @@ _LENGTHS = {
 _WORD_CHOICE = re.compile(r'"\^\((?:\?:)?([\w -]+(?:\|[\w -]+)+)\)\$"')
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What names stand for inside a rule, and the parts that excuse it by being null."""
+
+    names: dict[str, Type]
+    guards: tuple[Type, ...] = ()
+
+    def unless_null(self, guard: Type) -> "Scope":
+        return replace(self, guards=(*self.guards, guard))
+
+
 def add_hints(inputs: dict[str, Input], declarations: Declarations) -> None:
     reader = _Reader(declarations)
     for name, variable in inputs.items():
         if "object" in variable.type_source and (node := parse_expression(variable.type_source)):
             reader.read_type(node, variable.type)
+        nullable = declarations.variables[name].attributes.get("nullable")
+        if nullable and nullable.source not in ("true", "false"):
+            reader.wanted.append((nullable.source, "bool", partial(setattr, variable, "nullable")))
         for rule in declarations.variables[name].inner("validation"):
             if node := parse_expression(rule.attributes["condition"].source):
-                reader.read_condition(node, {f"var.{name}": variable.type})
+                reader.read_condition(node, Scope({f"var.{name}": variable.type}))
     results = evaluate_all([(source, type_source) for source, type_source, _ in reader.wanted])
     for index, value in results.items():
         reader.wanted[index][2](value)
@@ -65,7 +78,12 @@ class _Reader:
                     self.read_type(item, type_.parts[name])
 
     def read_condition(self, node: Node, scope: Scope) -> None:
-        terms = [term for term in node.operands("||") if not _null_test(term, "==", scope)]
+        terms = []
+        for term in node.operands("||"):
+            if guard := _null_test(term, "==", scope):
+                scope = scope.unless_null(guard)
+            else:
+                terms.append(term)
         if len(terms) > 1:
             self._read_alternatives(terms, scope)
         for term in terms[0].operands("&&") if len(terms) == 1 else []:
@@ -77,10 +95,14 @@ class _Reader:
     def _read_term(self, node: Node, scope: Scope) -> None:
         if node.kind == "conditional":
             test, then, otherwise = node.parts
-            if _null_test(test, "==", scope) and then.text == "true":
-                self.read_condition(otherwise, scope)
-            elif _null_test(test, "!=", scope) and otherwise.text == "true":
-                self.read_condition(then, scope)
+            if (guard := _null_test(test, "==", scope)) and then.text == "true":
+                self.read_condition(otherwise, scope.unless_null(guard))
+            elif (guard := _null_test(test, "!=", scope)) and otherwise.text == "true":
+                self.read_condition(then, scope.unless_null(guard))
+        elif len(arguments := node.call("try")) == 2 and arguments[1].text in ("true", "false"):
+            self.read_condition(arguments[0], scope)
+        elif (arguments := node.call("can")) and len(found := arguments[0].call("index")) == 2:
+            self._want(found[0], _subject(found[1], scope), _allow)
         elif len(arguments := node.call("contains")) == 2:
             self._want(arguments[0], _subject(arguments[1], scope), _allow)
         elif (arguments := node.call("can")) and len(arguments := arguments[0].call("regex")) == 2:
@@ -97,13 +119,17 @@ class _Reader:
     def _read_loop(self, loop: Node, scope: Scope) -> None:
         intro, body, *filters = loop.parts
         *names, source = intro.parts
-        collection = _subject((source.call("values") or [source])[0], scope)
+        collection = _part((source.call("values") or [source])[0], scope)
         if collection and collection.kind in COLLECTIONS and not filters:
-            self.read_condition(body, scope | {names[-1].text: collection.parts[EACH]})
+            known = {name: part for name, part in scope.names.items() if name != names[0].text}
+            self.read_condition(body, replace(scope, names=known | {names[-1].text: collection.element}))
 
     def _read_comparison(self, left: Node, operator: str, right: Node, scope: Scope) -> None:
         if arguments := left.call("length"):
             self._want(right, _subject(arguments[0], scope), partial(_limit_length, operator))
+            if len(sets := arguments[0].call("setsubtract")) == 2 and (operator, right.text) == ("==", "0"):
+                collection = _subject(sets[0], scope)
+                self._want(sets[1], collection and collection.parts.get(EACH), _allow)
         elif operator in _BOUNDS:
             self._want(right, _subject(left, scope), partial(_bound, _BOUNDS[operator]))
 
@@ -116,9 +142,10 @@ class _Reader:
 
     def _choices(self, term: Node, scope: Scope) -> Iterator[tuple[Type, str]]:
         operation = term.operation()
-        if operation and operation[1] == "==" and operation[2].is_constant:
-            if subject := _subject(operation[0], scope):
-                yield subject, f"[{operation[2].text}]"
+        if operation and operation[1] == "==":
+            for left, right in (operation[::2], operation[::-2]):
+                if right.is_constant and (subject := _subject(left, scope)):
+                    yield subject, f"[{right.text}]"
         elif len(arguments := term.call("contains")) == 2:
             subject, source = _subject(arguments[1], scope), self._constant(arguments[0])
             if subject and source:
@@ -128,28 +155,43 @@ class _Reader:
         if subject and (source := self._constant(node)):
             self.wanted.append((source, "any", partial(use, subject)))
 
-    def _constant(self, node: Node) -> str | None:
-        local = self.declarations.locals.get(node.text.removeprefix("local."))
-        found = parse_expression(local.source) if local and node.text.startswith("local.") else node
-        if found and (arguments := found.call("toset", "tolist")):
-            found = arguments[0]
-        return found.text if found and found.is_constant else None
+    def _constant(self, node: Node, within: tuple[str, ...] = ()) -> str | None:
+        name = node.text.removeprefix("local.")
+        if name != node.text and name in self.declarations.locals and name not in within:
+            found = parse_expression(self.declarations.locals[name].source)
+            return self._constant(found, (*within, name)) if found else None
+        if arguments := node.call("toset", "tolist"):
+            return self._constant(arguments[0], within)
+        if (arguments := node.call("keys")) and (source := self._constant(arguments[0], within)):
+            return f"[for key, value in ({source}) : key]"
+        return node.text if node.is_constant else None
 
 
 def _subject(node: Node, scope: Scope) -> Type | None:
+    """The part that a reference names, if the rule holds for it whenever it has a value."""
+    part = _part((node.call("lower", "upper") or [node])[0], scope)
+    return part if part and all(_is_within(part, guard) for guard in scope.guards) else None
+
+
+def _is_within(part: Type, whole: Type) -> bool:
+    return part is whole or any(_is_within(part, inner) for inner in whole.parts.values())
+
+
+def _part(node: Node, scope: Scope) -> Type | None:
     """The part of the variable that a reference such as `item.port` names."""
-    text = (node.call("lower", "upper") or [node])[0].text
-    for root, type_ in scope.items():
+    text = node.text
+    for root, type_ in scope.names.items():
         if text == root or text.startswith(f"{root}."):
             return type_.at(tuple(text.removeprefix(root).split(".")[1:]))
     return None
 
 
-def _null_test(node: Node, operator: str, scope: Scope) -> bool:
+def _null_test(node: Node, operator: str, scope: Scope) -> Type | None:
+    """The part that is compared with null."""
     operation = node.operation()
     if not operation or operation[1] != operator or operation[2].text != "null":
-        return False
-    return _subject(operation[0], scope) is not None
+        return None
+    return _part(operation[0], scope)
 
 
 def _allow(subject: Type, choices: Any) -> None:

@@ -4,18 +4,21 @@ python-hcl2 fails on some valid files, and a verdict on answers must not depend 
 know only where brackets, strings and comments end, and it is given only files that the engine accepts.
 """
 
-import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+from engine import values
 
 _COMMENT = r"#[^\n]*|//[^\n]*|/\*.*?\*/"
 _GAP = re.compile(rf"(?:\s+|{_COMMENT})*", re.DOTALL)
 _WORD = re.compile(r'"((?:[^"\\]|\\.)*)"|([^\s"{}=#/]+)')
-_CODE_MARK = re.compile(rf'{_COMMENT}|<<-?(?P<heredoc>[^\s"]+)\n|["(\[{{)\]}}\n]', re.DOTALL)
+_CODE_MARK = re.compile(rf'{_COMMENT}|<<-?(?P<heredoc>[^\s"]+)\r?\n|["(\[{{)\]}}\n]', re.DOTALL)
 _TEMPLATE_MARK = r"\$\$\{|%%\{|(?P<open>[$%]\{)"
 _STRING_MARK = re.compile(rf'\\.|{_TEMPLATE_MARK}|(?P<end>")')
+_JSON_STRING_MARK = re.compile(rf"{_TEMPLATE_MARK}|(?P<end>\Z)")
 # How many labels each block has, which JSON files do not show.
 _JSON_LABELS = {"variable": 1, "output": 1, "provider": 1, "locals": 0, "terraform": 0}
 _JSON_INNER_BLOCKS = {"validation", "backend", "cloud", "encryption"}
@@ -50,9 +53,9 @@ class Block:
 def outline(text: str, file: str) -> Block:
     root = Block("file", [], file, 1)
     if file.endswith(".json"):
-        root.blocks = list(_json_blocks(json.loads(text), file))
+        root.blocks = list(_json_blocks(values.loads(text), file))
     else:
-        _Scanner(text.replace("\r\n", "\n") + "\n", file).body(root)
+        _Scanner(text + "\n", file).body(root)
     return root
 
 
@@ -75,6 +78,13 @@ class _Scanner:
                 parent.blocks.append(Block(words[0], words[1:], self.file, line))
                 self.body(parent.blocks[-1])
         self.position += 1
+
+    def template_code(self) -> str:
+        """The code inside the `${ }` and `%{ }` of a text."""
+        # A default or a description is not a template, so it may leave one open.
+        with suppress(ValueError):
+            self._skip_template(_JSON_STRING_MARK)
+        return "".join(self.code)
 
     def _next(self) -> str:
         self._take(_GAP.match(self.text, self.position))
@@ -106,11 +116,11 @@ class _Scanner:
             elif mark[0] == '"':
                 self._skip_template(_STRING_MARK)
             elif mark["heredoc"]:
-                end = rf"(?P<end>^[ \t]*{re.escape(mark['heredoc'])}[ \t]*$)"
+                end = rf"(?P<end>^[ \t]*{re.escape(mark['heredoc'])}[ \t\r]*$)"
                 self._skip_template(re.compile(f"{_TEMPLATE_MARK}|{end}", re.MULTILINE))
 
     def _skip_template(self, marks: re.Pattern[str]) -> None:
-        while not (mark := self._take(marks.search(self.text, self.position)))["end"]:
+        while (mark := self._take(marks.search(self.text, self.position)))["end"] is None:
             if mark["open"]:
                 self._skip_code()
 
@@ -130,10 +140,19 @@ def _json_block(kind: str, labels: list[str], body: dict[str, Any], file: str) -
         if name in _JSON_INNER_BLOCKS and kind != "locals":
             block.blocks += [_json_block(name, [], inner, file) for inner in _objects(value)]
         else:
-            text = value if isinstance(value, str) else json.dumps(value)
+            text = value if isinstance(value, str) else values.dumps(value)
             whole = re.fullmatch(r"\$\{(.*)\}", text, re.DOTALL)
-            block.attributes[name] = Expression(value, whole[1] if whole else text, text)
+            code = " ".join(_Scanner(part, file).template_code() for part in _strings(value))
+            block.attributes[name] = Expression(value, whole[1] if whole else text, code)
     return block
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [*value, *_strings(list(value.values()))]
+    if isinstance(value, list):
+        return [text for item in value for text in _strings(item)]
+    return [value] if isinstance(value, str) else []
 
 
 def _objects(content: Any) -> list[dict[str, Any]]:

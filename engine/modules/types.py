@@ -10,6 +10,7 @@ from engine import values
 PRIMITIVES = ("string", "number", "bool")
 COLLECTIONS = ("list", "set", "map")
 EACH = "*"
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 
 
 @dataclass
@@ -107,8 +108,8 @@ def _fit_primitive(kind: str, value: Any) -> Any:
     text = values.as_text(value)
     if kind == "string":
         return text
-    if kind == "number" and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+    if kind == "number" and _NUMBER.fullmatch(text):
         return Decimal(text) if isinstance(value, str) else value
-    if kind == "bool" and text in ("true", "false"):
-        return text == "true"
+    if kind == "bool" and not values.is_number(value) and text in ("true", "false", "1", "0"):
+        return text in ("true", "1")
     raise ValueError(f"not a {kind}")

@@ -10,36 +10,38 @@ from typing import Any
 from engine import values
 from engine.modules.checking import check_values
 from engine.modules.inspection import inspect_module, validate_module
-from engine.modules.schema import Input
+from engine.modules.schema import Input, Schema
 
 _NOT_COPIED = shutil.ignore_patterns(".git", ".terraform*", "*.tfstate*", "*.tfvars", "*.tfvars.json")
 
 
 def inspect(folder: Path) -> None:
-    schema = inspect_module(folder.absolute())
-    with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
-        validate_module(_copy(folder, Path(scratch)), "", schema)
-    print(
-        values.dumps(
-            {"variables": {name: _described(item) for name, item in schema.inputs.items()}}, indent=2
-        )
-    )
+    variables = {name: _described(item) for name, item in _read(folder).inputs.items()}
+    print(values.dumps({"variables": variables}, indent=2))
 
 
 def check(folder: Path, values_file: Path) -> int:
     try:
-        given = values.loads(values_file.read_bytes())
-    except (ValueError, RecursionError) as error:
+        given = values.loads_typed(values_file.read_bytes())
+    except ValueError as error:
         sys.exit(f"{values_file} is not valid JSON: {error}")
     if not isinstance(given, dict):
         sys.exit(
             f'{values_file} must hold an object of values by variable name, such as {{"size": "small"}}.'
         )
-    faults = check_values(
-        inspect_module(folder.absolute()), given, lay_out_files=lambda into: _copy(folder, into)
-    )
+    # The engine's way of writing a comment in JSON.
+    given.pop("//", None)
+    faults = check_values(_read(folder), given, lay_out_files=lambda into: _copy(folder, into))
     print(values.dumps({"valid": not faults, "errors": [asdict(fault) for fault in faults]}, indent=2))
     return 1 if faults else 0
+
+
+def _read(folder: Path) -> Schema:
+    """Refuses what publishing would refuse."""
+    schema = inspect_module(folder.absolute())
+    with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
+        validate_module(_copy(folder, Path(scratch)), "", schema)
+    return schema
 
 
 def _copy(folder: Path, into: Path) -> Path:
