@@ -26,6 +26,30 @@ def workspace_form(cast, run, page="change", **options):
     return HtmlForm(client_of(cast.requester), url, **options)
 
 
+def parsed(html):
+    # What every browser does to a page before it parses it.
+    return BeautifulSoup(re.sub("\r\n?", "\n", html).replace("\0", "\ufffd"), "html.parser")
+
+
+def data_of(form):
+    """What a browser would send."""
+    sent = {}
+    for control in form.find_all(["input", "select", "textarea"], attrs={"name": True}):
+        if control.name == "textarea":
+            text = control.text.removeprefix("\n")
+        elif control.name == "select":
+            text = (control.find("option", selected=True) or control.option)["value"]
+        elif control.get("type") not in ("radio", "checkbox"):
+            text = control.get("value", "")
+            text = text if control.get("type") == "hidden" else re.sub("[\r\n]", "", text)
+        elif control.has_attr("checked"):
+            text = control.get("value", "on")
+        else:
+            continue
+        sent.setdefault(control["name"], []).append(re.sub("\r\n?|\n", "\r\n", text))
+    return sent
+
+
 class HtmlForm:
     """Without `scripts`, every button reloads the page. `replies` holds all that the server sent."""
 
@@ -143,21 +167,7 @@ class HtmlForm:
         return Run.objects.get(pk=resolve(reply.url).kwargs["pk"])
 
     def data(self):
-        sent = {}
-        for control in self.form.find_all(["input", "select", "textarea"], attrs={"name": True}):
-            if control.name == "textarea":
-                text = control.text.removeprefix("\n")
-            elif control.name == "select":
-                text = (control.find("option", selected=True) or control.option)["value"]
-            elif control.get("type") not in ("radio", "checkbox"):
-                text = control.get("value", "")
-                text = text if control.get("type") == "hidden" else re.sub("[\r\n]", "", text)
-            elif control.has_attr("checked"):
-                text = control.get("value", "on")
-            else:
-                continue
-            sent.setdefault(control["name"], []).append(re.sub("\r\n?|\n", "\r\n", text))
-        return sent
+        return data_of(self.form)
 
     def fill(self, answers, *, exactly=False):
         """Enter values by variable name. With `exactly`, one that repeats its default is sent too."""
@@ -171,13 +181,17 @@ class HtmlForm:
         if self.button(f"open|{path}"):
             self.press(f"open|{path}")
         layout = self.value(f"{path}:layout")
-        if layout == "fields":
+        if layout == "json":
+            self.type(path, values.dumps(value))
+        elif layout == "fields":
             self._enter_parts(path, value, exactly)
         elif layout in ("lines", "ticks", "rows"):
             self._enter_items(path, value, layout, exactly)
         else:
             self._enter_single(path, value)
-        return self.choose(f"{path}:mode", "exact" if exactly or value in ("", [], {}) else "")
+        has_odd_keys = isinstance(value, dict) and any(not key or key != key.strip() for key in value)
+        is_exact = exactly or has_odd_keys or value in ("", [], {})
+        return self.choose(f"{path}:mode", "exact" if is_exact else "")
 
     def _enter_single(self, path, value):
         control, text = self.control(path), values.as_text(value)
@@ -240,5 +254,4 @@ class HtmlForm:
     def _parse(self, reply):
         assert reply.status_code == 200, reply.text
         self.replies.append(reply.text)
-        # What every browser does to a page before it parses it.
-        return BeautifulSoup(re.sub("\r\n?", "\n", reply.text).replace("\0", "\ufffd"), "html.parser")
+        return parsed(reply.text)

@@ -39,6 +39,8 @@ def entry_for(slot: Slot, value: Any, *, is_default: bool = False) -> Entry:
         entry = untouched(slot)
         entry.mode = Mode.NULL
         return entry
+    if not is_default and _needs_escapes(slot, value):
+        return Entry(Layout.JSON, text=values.dumps(value, indent=2))
     for layout in slot.layouts:
         entry = _filled(slot, layout, value, is_default)
         for entry.mode in (Mode.AUTOMATIC, Mode.EXACT):
@@ -51,6 +53,11 @@ def entry_for(slot: Slot, value: Any, *, is_default: bool = False) -> Entry:
             ):
                 return entry
     return entry
+
+
+def _needs_escapes(slot: Slot, value: Any) -> bool:
+    texts = value if slot.type.kind == "map" else [value]
+    return any(isinstance(text, str) and ("\r" in text or "\0" in text) for text in texts)
 
 
 def _opened(slot: Slot) -> Entry:
@@ -77,14 +84,23 @@ def _filled(slot: Slot, layout: Layout, value: Any, is_default: bool) -> Entry:
         return Entry(layout, ticked=[text for text in slot.item.choices or () if text in texts])
     if layout == Layout.ROWS:
         rows = [entry_for(slot.item, item, is_default=is_default) for item in values.children(value)]
-        return Entry(layout, children=rows, keys=list(value) if isinstance(value, dict) else [])
+        keys = list(map(_as_shown, value)) if isinstance(value, dict) else []
+        if "" in keys and rows[keys.index("")].mode == Mode.AUTOMATIC:
+            # Without a name it could pass for a row that was left blank.
+            rows[keys.index("")].mode = Mode.EXACT
+        return Entry(layout, children=rows, keys=keys)
     named = value if isinstance(value, dict) else {str(index): item for index, item in enumerate(value)}
     parts = [entry_for(part, named.get(part.name, ABSENT), is_default=is_default) for part in slot.parts]
     return Entry(layout, children=parts)
 
 
 def _text_in(slot: Slot, value: Any) -> str:
-    return as_posted(values.as_text(value)) or (EMPTY_CHOICE if slot.choices is not None else "")
+    return _as_shown(values.as_text(value)) or (EMPTY_CHOICE if slot.choices is not None else "")
+
+
+def _as_shown(text: str) -> str:
+    """What a browser makes of the text."""
+    return as_posted(text).replace("\0", "\ufffd")
 
 
 def as_posted(text: str) -> str:
@@ -98,9 +114,13 @@ def read(slot: Slot, entry: Entry, path: str, faults: Faults) -> Any:
         return None
     if not slot.required:
         left_alone = entry.mode == Mode.AUTOMATIC and entry == _opened(slot)
-        if left_alone or entry.mode == Mode.DEFAULT or entry.layout == Layout.CLOSED:
+        if entry.mode == Mode.DEFAULT or entry.layout == Layout.CLOSED:
+            return ABSENT
+        if left_alone and not (slot.is_addition and _is_complete(slot, entry)):
             return ABSENT
     try:
+        if entry.layout == Layout.JSON:
+            return _parse_json(entry.text)
         if slot.type.is_simple:
             return _read_single(slot, entry)
         if slot.is_collection:
@@ -120,6 +140,18 @@ def read(slot: Slot, entry: Entry, path: str, faults: Faults) -> Any:
     return {name: value for name, value in parts.items() if value is not ABSENT}
 
 
+def _is_complete(slot: Slot, entry: Entry) -> bool:
+    """Whether fields that were added and left as they came, showing their defaults, make a value."""
+    faults: Faults = {}
+    for part, child in zip(slot.parts, entry.children, strict=False):
+        read(part, child, "", faults)
+    return not faults
+
+
+def _is_blank_row(item: Slot, row: Entry) -> bool:
+    return row == _opened(item) and (item.type.is_simple or not _is_complete(item, row))
+
+
 class _Blank(Exception):
     pass
 
@@ -127,7 +159,9 @@ class _Blank(Exception):
 def _read_single(slot: Slot, entry: Entry) -> Any:
     is_text = slot.type.kind in ("string", "dynamic") and not entry.is_json and slot.choices is None
     if entry.text if is_text else entry.text.strip():
-        return _parse_json(entry.text) if entry.is_json else _parse(slot, entry.text)
+        if entry.is_json:
+            return _parse_json(entry.text, _("For plain text, untick “Read this as JSON”."))
+        return _parse(slot, entry.text)
     # Clearing a default is a way of asking for empty text.
     if is_text and (entry.mode == Mode.EXACT or slot.default is not None):
         return ""
@@ -153,11 +187,12 @@ def _parse(slot: Slot, text: str) -> Any:
     return "" if slot.choices is not None and text == EMPTY_CHOICE else text
 
 
-def _parse_json(text: str) -> Any:
+def _parse_json(text: str, advice: str = "") -> Any:
     try:
-        return values.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(_("This is not valid JSON: %(cause)s") % {"cause": error}) from None
+        return values.loads_typed(text)
+    except ValueError as error:
+        message = _("This is not valid JSON: %(cause)s.") % {"cause": error}
+        raise ValueError(f"{message} {advice}".strip()) from None
 
 
 def _read_collection(slot: Slot, entry: Entry, path: str, faults: Faults) -> Any:
@@ -171,17 +206,14 @@ def _read_collection(slot: Slot, entry: Entry, path: str, faults: Faults) -> Any
         items = _read_map(slot.item, entry, path, faults)
     else:
         # A row that was added and left blank is no item.
-        rows = [(index, row) for index, row in enumerate(entry.children) if row != _opened(slot.item)]
+        rows = [(index, row) for index, row in enumerate(entry.children) if not _is_blank_row(slot.item, row)]
         items = [read(slot.item, row, f"{path}.{index}", faults) for index, row in rows]
-    if (
-        not items
-        and slot.is_question
-        and slot.required
-        and entry.mode != Mode.EXACT
-        and len(faults) == known_faults
-    ):
+    if items or entry.mode == Mode.EXACT or len(faults) > known_faults:
+        return items
+    if slot.required and slot.is_question:
         raise _Blank(_("Add at least one item. To send none, choose “Exactly as entered”."))
-    return items
+    # Clearing a default is a way of asking for no items. Blank rows where there were none are not.
+    return items if slot.required or slot.default else ABSENT
 
 
 def _read_lines(item: Slot, text: str) -> list[Any]:

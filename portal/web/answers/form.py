@@ -94,12 +94,12 @@ class AnswerForm:
     @property
     def summary(self) -> list[tuple[str, str]]:
         """(field id, message) in the order of the page."""
-        listed = [
-            (path, f"{row.question.label}: {fault.message}")
-            for row in (self.rows.values() if self.faults else ())
-            for path, fault in self.faults.items()
-            if _name_at(path) == row.question.name
-        ]
+        rows = (
+            [*(row for _title, section in self.sections for row in section), *self.more]
+            if self.faults
+            else []
+        )
+        listed = [item for row in rows for item in row.widget.listed_faults(row.question.label)]
         return [("", message) for message in self.other_faults] + listed
 
     @cached_property
@@ -150,7 +150,10 @@ class AnswerForm:
 
     @cached_property
     def _slots(self) -> dict[str, Slot]:
-        return {name: Slot.of(question) for name, question in self.asked.items()}
+        return {
+            name: Slot.of(question, is_answered=self._start_of(name) is not ABSENT)
+            for name, question in self.asked.items()
+        }
 
     def _start_of(self, name: str) -> Any:
         type_ = self.asked[name].input.type
@@ -161,7 +164,7 @@ class AnswerForm:
         entries = {}
         for name, slot in self._slots.items():
             value = self._start_of(name)
-            if slot.secret and value is not ABSENT:
+            if slot.is_saved:
                 entries[name] = Entry(Layout.KEPT)
             else:
                 entries[name] = entry_for(slot, value if value is ABSENT else slot.type.fit(value))

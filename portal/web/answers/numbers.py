@@ -9,9 +9,8 @@ from core.identifiers import as_typed
 
 # The engine keeps 512 bits, which is a little over 150 digits.
 MOST_DIGITS = 150
-_MINUS_SIGNS = str.maketrans(
-    dict.fromkeys("−–‐ー", "-") | {"’": "'", "٫": ".", "٬": "'", "。": ".", "、": ","}
-)
+_MOST_PLACES = 1000
+_MARKS = str.maketrans(dict.fromkeys("−–‐ー", "-") | {"’": "'", "٫": ".", "٬": "'", "。": ".", "、": ","})
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(
@@ -23,11 +22,9 @@ _DECIMAL_COMMA = re.compile(r"(?P<whole>\d+),(?P<part>\d+)")
 def parse_number(typed: str) -> int | Decimal:
     """Raises ValueError with a message for the person who typed it."""
     # Normalising would turn 10² into 102.
-    text = (
-        ""
-        if any(c.isdigit() and not c.isdecimal() for c in typed)
-        else as_typed(typed).translate(_MINUS_SIGNS)
-    )
+    has_exponent = any(c.isdigit() and not c.isdecimal() for c in typed)
+    text = "" if has_exponent else as_typed(typed).translate(_MARKS)
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     sign, digits = (text[0], text[1:].lstrip()) if text.startswith(("+", "-")) else ("", text)
     if _AMBIGUOUS.fullmatch(digits):
         readings = {"whole": sign + digits.replace(",", ""), "fraction": sign + digits.replace(",", ".")}
@@ -38,6 +35,7 @@ def parse_number(typed: str) -> int | Decimal:
             raise ValueError(_("Enter a number, such as 12 or 0.5, without a unit."))
         digits = re.sub(r"\D", "", match["whole"]) + (f".{match['part']}" if match["part"] else "")
     number = Decimal(sign + digits)
-    if len(format(number, "f")) > MOST_DIGITS:
+    written = format(number, "f")
+    if len(written.replace(".", "").strip("-0")) > MOST_DIGITS or len(written) > _MOST_PLACES:
         raise ValueError(_("This number has too many digits."))
     return int(number) if number == number.to_integral_value() else number

@@ -17,7 +17,7 @@ from portal.web.answers.slots import Entry, Layout, Mode, Slot
 class Posted:
     data: Mapping[str, list[str]]
     seal: Seal
-    # The button: add, remove, up, down, open, close or rows, and the path it is about.
+    # The button: add, remove, up, down, open, close, keep or rows, and the path it is about.
     verb: str = ""
     target: str = ""
     # The path that the cursor should go to afterwards.
@@ -38,7 +38,7 @@ class Posted:
             while self.has(row := f"{path}.{len(entry.children)}"):
                 entry.children.append(self.entry(slot.item, row))
                 entry.keys += [self._text(f"{row}:key")] if slot.type.kind == "map" else []
-        elif entry.layout == Layout.LINES or slot.type.is_simple:
+        elif entry.layout in (Layout.LINES, Layout.JSON) or slot.type.is_simple:
             entry.text = self._text(path) or self._sealed_text(slot, path)
             entry.is_json = slot.type.kind == "dynamic" and f"{path}:json" in self.data
         return self._pressed(slot, entry, path)
@@ -51,7 +51,8 @@ class Posted:
         return self.seal.open(question_path(path), sealed) if sealed else ""
 
     def _layout(self, slot: Slot, path: str) -> Layout:
-        allowed = [*slot.layouts, *[Layout.CLOSED] * (not slot.required), *[Layout.KEPT] * slot.is_question]
+        allowed = [*slot.layouts, Layout.JSON]
+        allowed += [Layout.CLOSED] * (not slot.required) + [Layout.KEPT] * slot.is_saved
         return next((layout for layout in allowed if layout == self._text(f"{path}:layout")), allowed[0])
 
     def _mode(self, path: str) -> Mode:
@@ -62,9 +63,17 @@ class Posted:
 
     def _pressed(self, slot: Slot, entry: Entry, path: str) -> Entry:
         parent, _, index = self.target.rpartition(".")
-        if self.target == path and self.verb in ("open", "close"):
+        if self.target == path and self.verb == "close":
             self.focus = path
-            return opened(slot) if self.verb == "open" else untouched(slot)
+            return untouched(slot)
+        if self.target == path and self.verb == "open":
+            self.focus, entry = path, opened(slot)
+            if entry.layout == Layout.ROWS and not entry.children:
+                self._add_row(slot, entry, path)
+            return entry
+        if self.target == path and self.verb == "keep" and slot.is_saved:
+            self.focus = path
+            return Entry(Layout.KEPT)
         if self.target == path and self.verb == "rows" and entry.layout in (Layout.LINES, Layout.TICKS):
             self.focus = path
             texts = entry.ticked or [line.strip() for line in entry.text.split("\n") if line.strip()] or [""]
@@ -72,13 +81,16 @@ class Posted:
                 Layout.ROWS, entry.mode, children=[Entry(Layout.SINGLE, text=text) for text in texts]
             )
         if entry.layout == Layout.ROWS and self.target == path and self.verb == "add":
-            self.focus = f"{path}.{len(entry.children)}"
-            entry.children.append(opened(slot.item))
-            entry.keys += [""] if slot.type.kind == "map" else []
-            entry.mode = entry.mode if entry.mode == Mode.EXACT else Mode.AUTOMATIC
+            self._add_row(slot, entry, path)
         elif entry.layout == Layout.ROWS and parent == path and index in map(str, range(len(entry.children))):
             self._rearrange(entry, path, int(index))
         return entry
+
+    def _add_row(self, slot: Slot, entry: Entry, path: str) -> None:
+        self.focus = f"{path}.{len(entry.children)}"
+        entry.children.append(opened(slot.item))
+        entry.keys += [""] if slot.type.kind == "map" else []
+        entry.mode = entry.mode if entry.mode == Mode.EXACT else Mode.AUTOMATIC
 
     def _rearrange(self, entry: Entry, path: str, index: int) -> None:
         if self.verb == "remove":

@@ -40,6 +40,8 @@ class Layout(StrEnum):
     CLOSED = "closed"
     # A stored secret, which the form cannot show.
     KEPT = "kept"
+    # For text that a browser would alter, such as a carriage return.
+    JSON = "json"
 
 
 @dataclass
@@ -64,11 +66,13 @@ class Slot:
     secret: bool = False
     nullable: bool = True
     is_question: bool = False
+    # A secret that has a stored value.
+    is_saved: bool = False
     # What `entries` has worked out about this slot.
     memo: dict[str, Entry] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, question: Question) -> "Slot":
+    def of(cls, question: Question, *, is_answered: bool) -> "Slot":
         variable = question.input
         return cls(
             name=question.name,
@@ -80,6 +84,7 @@ class Slot:
             secret=question.secret,
             nullable=variable.nullable and question.options is None,
             is_question=True,
+            is_saved=question.secret and is_answered,
         )
 
     @cached_property
@@ -116,6 +121,12 @@ class Slot:
     @property
     def is_collection(self) -> bool:
         return self.type.kind in COLLECTIONS
+
+    @property
+    def is_addition(self) -> bool:
+        """An optional group of fields that is not there until it is opened."""
+        is_group = not self.type.is_simple and not self.is_collection
+        return is_group and not self.required and self.default is None
 
     @property
     def is_flat(self) -> bool:

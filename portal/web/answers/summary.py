@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine import values
+from engine.modules.schema import Input
+from engine.modules.types import Type
 from engine.values import Values
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
@@ -35,10 +37,7 @@ def lines_to_review(questionnaire: Questionnaire, given: Values) -> tuple[list[L
     lines = []
     for name, question in questionnaire.questions.items():
         own = questionnaire.settings.get(name, {})
-        now, before = (
-            _shown(own, source, name, question.input.default, question.secret)
-            for source in (answers, earlier)
-        )
+        now, before = (_shown(own, source, question.input, question.secret) for source in (answers, earlier))
         differs = (name in answers) != (name in earlier) or not values.same(
             answers.get(name), earlier.get(name)
         )
@@ -57,12 +56,12 @@ def lines_of_run(run: Run, settings: Settings) -> list[Line]:
     for name in run.answers:
         own = settings.get(name, {})
         if "fixed" not in own and not inputs[name].ephemeral:
-            shown = _shown(own, run.answers, name, None, name in run.secret_answers)
+            shown = _shown(own, run.answers, inputs[name], name in run.secret_answers)
             lines.append(Line(own.get("label") or label_for(name), shown))
     return lines
 
 
-def _shown(own: Settings, answers: Values, name: str, default: Any, secret: bool) -> Shown:
+def _shown(own: Settings, answers: Values, variable: Input, secret: bool) -> Shown:
     labels = {values.as_text(option["value"]): option.get("label") for option in own.get("options", [])}
 
     def labelled(value: Any) -> Any:
@@ -72,4 +71,24 @@ def _shown(own: Settings, answers: Values, name: str, default: Any, secret: bool
             else labels.get(values.as_text(value)) or value
         )
 
-    return Shown(None if secret else labelled(answers.get(name, default)), name not in answers, secret)
+    value = None if secret else spelled_out(variable.type, answers.get(variable.name, variable.default))
+    return Shown(labelled(value), variable.name not in answers, secret)
+
+
+def spelled_out(type_: Type, value: Any) -> Any:
+    """Objects as the form showed them: under their labels, and with the defaults that were left alone."""
+    if type_.kind == "object" and isinstance(value, dict):
+        labels = [label_for(name) for name in type_.parts]
+        shown = {}
+        for label, (name, part) in zip(labels, type_.parts.items(), strict=True):
+            item = part.default if value.get(name) is None else value[name]
+            if item is not None or not part.optional:
+                shown[label if labels.count(label) == 1 else name] = spelled_out(part, item)
+        return shown
+    if type_.kind == "map" and isinstance(value, dict):
+        return {key: spelled_out(type_.element, item) for key, item in value.items()}
+    if type_.kind in ("list", "set") and isinstance(value, list):
+        return [spelled_out(type_.element, item) for item in value]
+    if type_.kind == "tuple" and isinstance(value, list) and len(value) == len(type_.parts):
+        return list(map(spelled_out, type_.parts.values(), value))
+    return value

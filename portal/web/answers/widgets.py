@@ -1,6 +1,7 @@
 """What the templates need to draw one entry."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from portal.web.answers.entries import Fault, Faults
 from portal.web.answers.posting import question_path
 from portal.web.answers.sealing import Seal
 from portal.web.answers.slots import EMPTY_CHOICE, Entry, Layout, Mode, Slot
+from portal.web.answers.summary import spelled_out
 
 _LONG_TEXT_NAME = re.compile(
     r"(^|_)(pem|json|yaml|script|user_data|body|content|policy|(private|ssh|public)_key)$"
@@ -37,10 +39,21 @@ class Widget:
     def key_fault(self) -> Fault | None:
         return self.faults.get(f"{self.path}:key")
 
+    def listed_faults(self, place: str) -> Iterator[tuple[str, str]]:
+        """(field id, message) from top to bottom, each after the labels that lead to its field."""
+        for path in (f"{self.path}:key", self.path):
+            if fault := self.faults.get(path):
+                yield path, f"{place}: {fault.message}"
+        for number, child in enumerate(self.children, start=1):
+            name = child.label if child.key is None else child.key.strip() or _item_label(number)
+            yield from child.listed_faults(f"{place} › {name}")
+
     @cached_property
     def control(self) -> str:
         """Names the template that draws it."""
         slot = self.slot
+        if self.entry.layout == Layout.JSON:
+            return "answers/controls/text.html"
         if not slot.type.is_simple:
             return f"answers/controls/{self.entry.layout}.html"
         if slot.choices is not None:
@@ -64,6 +77,10 @@ class Widget:
         return hints.get("min", hints.get("above", -1)) >= 0
 
     @property
+    def default(self) -> Any:
+        return spelled_out(self.slot.type, self.slot.default)
+
+    @property
     def has_long_key(self) -> bool:
         return "\n" in (self.key or "")
 
@@ -79,7 +96,8 @@ class Widget:
     @property
     def is_long_text(self) -> bool:
         named_so = self.slot.type.kind == "string" and _LONG_TEXT_NAME.search(self.slot.name)
-        return bool(named_so) or "\n" in self.entry.text or self.slot.type.kind == "dynamic"
+        may_be_json = self.slot.type.kind == "dynamic" or self.entry.layout == Layout.JSON
+        return bool(named_so) or "\n" in self.entry.text or may_be_json
 
     @property
     def line_count(self) -> int:
@@ -108,13 +126,21 @@ class Widget:
 
     @property
     def shows_mode(self) -> bool:
-        return bool(self.entry.mode or (self.fault and self.fault.is_blank and self.slot.is_collection))
+        # A secret cannot be removed by emptying its box.
+        holds_secret = self.slot.is_saved or (self.slot.secret and self.entry.text)
+        return bool(self.entry.mode or (holds_secret and not self.slot.required))
+
+    @property
+    def can_be_kept(self) -> bool:
+        return self.slot.is_saved and self.entry.layout != Layout.KEPT
 
     @property
     def hint(self) -> str:
         sentences = list(_limits(self.slot.type.kind, self.slot.type.hints))
         if self.entry.layout == Layout.LINES:
             sentences.insert(0, _("One item on each line."))
+        elif self.entry.layout == Layout.JSON:
+            sentences.insert(0, _("Written as JSON, because it holds characters that a form cannot show."))
         elif self.sealed or (self.entry.layout == Layout.KEPT and self.slot.type.is_simple):
             sentences.append(_("A value is saved. Leave this empty to keep it."))
         return " ".join(sentences)
@@ -128,14 +154,17 @@ class Widget:
                 slot=part,
                 entry=child,
                 path=f"{self.path}.{index if slot.is_collection else part.name}",
-                label=part.label
-                or (_("Value") if entry.keys else _("Item %(number)d") % {"number": index + 1}),
+                label=part.label or (_("Value") if entry.keys else _item_label(index + 1)),
                 faults=self.faults,
                 seal=self.seal,
                 key=entry.keys[index] if entry.keys else None,
             )
             for index, (part, child) in enumerate(zip(slots, entry.children, strict=False))
         ]
+
+
+def _item_label(number: int) -> str:
+    return _("Item %(number)d") % {"number": number}
 
 
 def _limits(kind: str, hints: dict[str, Any]) -> list[str]:

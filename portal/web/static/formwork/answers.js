@@ -4,6 +4,7 @@
   const CONTROL = "input:not([type=hidden]), textarea, select, button";
   const left = new Set();
   let latestCheck = 0;
+  let latest = {};
   let timer;
   let pointerIsDown = false;
 
@@ -14,13 +15,19 @@
     timer = setTimeout(() => check(form), 100);
   };
 
+  const ask = (body) =>
+    fetch(location.href, { method: "POST", body, headers: { "HX-Request": "true" } })
+      .then((reply) => reply.json())
+      .catch(() => null);
+
   const check = async (form) => {
     const number = ++latestCheck;
     const body = new URLSearchParams(new FormData(form));
     body.set("op", "check");
-    const reply = await fetch(location.href, { method: "POST", body, headers: { "HX-Request": "true" } }).catch(() => null);
-    if (!reply?.headers.get("Content-Type")?.includes("json")) return;
-    const verdict = await reply.json();
+    // Tabbing through fields without changing them does not start the engine again.
+    if (latest.asked !== `${body}`) latest = { asked: `${body}`, verdict: ask(body) };
+    const verdict = await latest.verdict;
+    if (!verdict) return (latest = {});
     // A message that appears in the middle of a click would move the button away.
     while (pointerIsDown) await new Promise((resume) => setTimeout(resume, 50));
     if (number === latestCheck) show(form, verdict);
@@ -104,6 +111,25 @@
       event.preventDefault();
       grow(event.target, "\n");
     }
+  });
+
+  // A browser may go back to a blank copy of the page, without the rows that were added.
+  document.addEventListener("submit", ({ target }) => {
+    if (!formOf(target)) return;
+    const secret = new Set([...target.querySelectorAll("[type=password], .secret")].map((control) => control.name));
+    const typed = [...new FormData(target)].filter(([name]) => !secret.has(name) && name !== "csrfmiddlewaretoken");
+    history.replaceState({ typed }, "");
+  });
+  const restore = (form, typed) => {
+    for (const [name, value] of typed) if (!name.startsWith("var.") && form.elements[name]) form.elements[name].value = value;
+    const values = { op: "refresh", csrfmiddlewaretoken: form.elements.csrfmiddlewaretoken.value };
+    for (const [name, value] of typed) (values[name] ??= []).push(value);
+    htmx.ajax("POST", location.href, { target: "#questions", swap: "innerHTML", values });
+  };
+  addEventListener("pageshow", ({ persisted }) => {
+    const form = document.querySelector("form[data-answers]");
+    const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+    if (form && cameBack && !persisted && history.state?.typed) restore(form, history.state.typed);
   });
 
   const showSpotlight = () => {
