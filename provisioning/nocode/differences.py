@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from django.utils.translation import gettext as _
 
 from engine import values
 from engine.modules.schema import Input, Schema
+from engine.modules.types import Type
+from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
 
@@ -24,7 +27,7 @@ def differences(offering: Offering, old: Schema, new: Schema) -> list[Difference
         own = offering.variables.get(name, {})
         if "fixed" not in own:
             label = own.get("label") or label_for(name)
-            changes = _of_input(old.inputs.get(name), new.inputs.get(name))
+            changes = _of_input(old.inputs.get(name), new.inputs.get(name), own)
             found += [Difference(kind, label, sentence) for kind, sentence in changes]
     before, after = ([_output_label(offering, item.name) for item in schema.outputs] for schema in (old, new))
     found += _of_lists(before, after, _("A new result."), _("No longer one of the results."))
@@ -33,27 +36,50 @@ def differences(offering: Offering, old: Schema, new: Schema) -> list[Difference
     )
 
 
-def _of_input(old: Input | None, new: Input | None) -> Iterator[tuple[str, str]]:
+def _of_input(old: Input | None, new: Input | None, own: Settings) -> Iterator[tuple[str, str]]:
     if new is None:
         yield "removed", _("No longer asked.")
-    elif old is None:
-        yield "added", _("A new question.") if new.required else _("A new, optional question.")
-    else:
-        if old.type.to_engine() != new.type.to_engine():
-            yield "changed", _("Takes a different kind of answer.")
-        if new.required and not old.required:
-            yield "changed", _("Now needs an answer.")
-        elif not new.required and not old.required and not values.same(old.default, new.default):
-            defaults = {"old": values.dumps(old.default), "new": values.dumps(new.default)}
-            secret = old.sensitive or new.sensitive
-            yield (
-                "changed",
-                _("Has a new default.")
-                if secret
-                else _("The default was %(old)s and is now %(new)s.") % defaults,
-            )
-        if [rule.condition for rule in old.rules] != [rule.condition for rule in new.rules]:
-            yield "changed", _("Has different rules.")
+        return
+    needs_answer = new.required and "default" not in own
+    if old is None:
+        yield "added", _("A new question.") if needs_answer else _("A new, optional question.")
+        return
+    if old.type.to_engine() != new.type.to_engine():
+        yield "changed", _("Takes a different kind of answer.")
+    elif not values.same(_inner_defaults(old.type), _inner_defaults(new.type)):
+        yield "changed", _("Some of its parts have new defaults.")
+    if needs_answer and not old.required:
+        yield "changed", _("Now needs an answer.")
+    # A locked answer keeps the default that it was created with.
+    if not (old.required or new.required or own.get("locked") or values.same(old.default, new.default)):
+        yield "changed", _new_default(old, new, own)
+    if _rules(old) != _rules(new):
+        yield "changed", _("Has different rules.")
+
+
+def _new_default(old: Input, new: Input, own: Settings) -> str:
+    if any(item.sensitive or item.ephemeral or values.children(item.default) for item in (old, new)):
+        return _("Has a new default.")
+    defaults = {"old": _in_words(old.default, own), "new": _in_words(new.default, own)}
+    return _("The default was %(old)s and is now %(new)s.") % defaults
+
+
+def _in_words(value: Any, own: Settings) -> str:
+    if value is None or value in ("", [], {}):
+        return _("not set") if value is None else _("empty")
+    text = values.as_text(value)
+    labels = {values.as_text(option["value"]): option.get("label") for option in own.get("options", [])}
+    plain = (_("Yes") if value else _("No")) if isinstance(value, bool) else text
+    return f"“{labels.get(text) or plain}”"
+
+
+def _inner_defaults(type_: Type) -> dict[str, Any]:
+    return {name: [part.default, _inner_defaults(part)] for name, part in type_.parts.items()}
+
+
+def _rules(variable: Input) -> set[str]:
+    """Reformatting or reordering rules does not change them."""
+    return {"".join(str(rule.condition).split()) for rule in variable.rules}
 
 
 def _of_lists(old: list[str], new: list[str], added: str, removed: str) -> list[Difference]:

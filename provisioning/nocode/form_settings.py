@@ -1,4 +1,4 @@
-"""An offering's settings as one document, and that document as YAML. docs/admin.md lists the keys."""
+"""An offering's settings as one document, and that document as YAML. docs/form-settings.md lists the keys."""
 
 import re
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from lucide import IconDoesNotExist, _load_icon
 
 from core.errors import Refused
+from core.identifiers import as_typed
 from engine import values
 from provisioning.nocode.models import Offering
 
@@ -27,18 +28,45 @@ def settings_of(offering: Offering) -> Settings:
 
 def clean_settings(document: Any) -> Settings:
     """Check the document's shape. Whether it suits a module is `misfits`' question."""
-    return _record(_DOCUMENT)(document, "")
+    settings = _record(_DOCUMENT)(document, "")
+    if re.search("[\ud800-\udfff]", values.dumps(settings)):
+        raise _refuse(
+            "", _("an escape such as \\ud83d is only half a character. Write the character itself.")
+        )
+    return settings
 
 
 def from_yaml(text: str | bytes) -> Settings:
     try:
         return clean_settings(yaml.load(text, _Loader))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise Refused(_("The settings are not valid YAML: %(cause)s") % {"cause": error}) from None
+    except yaml.reader.ReaderError:
+        raise Refused(_("This is not plain text in UTF-8. Save the file as UTF-8.")) from None
+    except yaml.MarkedYAMLError as error:
+        raise Refused(_where_and_why(error)) from None
+    except RecursionError:
+        raise Refused(_("The settings nest too deeply.")) from None
 
 
 def to_yaml(settings: Settings) -> str:
     return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _where_and_why(error: yaml.MarkedYAMLError) -> str:
+    cause = error.problem or ""
+    if "'\\t'" in cause:
+        cause = _("YAML allows no tab here. Use spaces.")
+    elif error.problem_mark and re.search(":[\xa0\u3000]", error.problem_mark.buffer or ""):
+        cause += ". " + _(
+            "A colon in the file is followed by a no-break or full-width space. Use a plain one."
+        )
+    elif error.context and error.context_mark:
+        cause += f" ({error.context}, line {error.context_mark.line + 1})"
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    return _("Line %(line)d is not valid YAML: %(cause)s") % {"line": line, "cause": cause}
+
+
+def _fault(problem: str, at: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=at.start_mark)
 
 
 class _Loader(yaml.SafeLoader):
@@ -52,9 +80,12 @@ class _Loader(yaml.SafeLoader):
     }
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
         # A few nested aliases can expand to gigabytes.
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.MarkedYAMLError(problem="aliases are not supported", problem_mark=self.get_mark())
+        if isinstance(event, yaml.AliasEvent):
+            raise _fault(_("aliases are not supported. Write the value out."), event)
+        if event.tag:
+            raise _fault(_("tags are not supported. Put text that starts with ! in quotes."), event)
         return super().compose_node(parent, index)
 
 
@@ -62,20 +93,21 @@ def _construct_map(loader: _Loader, node: yaml.MappingNode) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode) or key.value in mapping:
-            raise yaml.MarkedYAMLError(
-                problem="a key is repeated or is not text", problem_mark=key.start_mark
-            )
+            raise _fault(_("a key is repeated or is not text."), key)
+        if key.style is None and key.value.startswith(("\xa0", "\u3000")):
+            raise _fault(_("it is indented with no-break or full-width spaces. Use plain ones."), key)
         mapping[key.value] = loader.construct_object(value, deep=True)
     return mapping
 
 
 def _construct_number(loader: _Loader, node: yaml.ScalarNode) -> Any:
-    if not _NUMBER.match(node.value):
-        raise yaml.MarkedYAMLError(problem="not a plain number", problem_mark=node.start_mark)
-    return values.loads(node.value)
+    try:
+        return values.loads(node.value)
+    except ValueError:
+        raise _fault(_("this number has too many digits."), node) from None
 
 
-_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"(~|null|)$"), ["~", "n", ""])
+_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"(~|null|Null|NULL|)$"), ["~", "n", "N", ""])
 _Loader.add_implicit_resolver(f"{_TAG}bool", re.compile(r"(true|false|True|False|TRUE|FALSE)$"), list("tfTF"))
 _Loader.add_implicit_resolver(f"{_TAG}float", _NUMBER, list("-0123456789"))
 _Loader.add_constructor(f"{_TAG}float", _construct_number)
@@ -93,8 +125,8 @@ def _represent_number(dumper: _Dumper, number: Decimal) -> yaml.Node:
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
-    # Only double quotes keep Unicode's other line breaks.
-    style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
+    # Only double quotes keep Unicode's other line breaks, and tell its other spaces from indentation.
+    style = '"' if re.search("[\x85\u2028\u2029]|^[\xa0\u3000]", text) else "|" if "\n" in text else None
     return dumper.represent_scalar(f"{_TAG}str", text, style)
 
 
@@ -117,7 +149,7 @@ def _text(longest: int) -> Cleaner:
 
 
 def _icon(value: Any, path: str) -> str:
-    name = _text(60)(value, path).strip().lower() or "package"
+    name = as_typed(_text(60)(value, path)).lower() or "package"
     try:
         _load_icon(name)
     except IconDoesNotExist:
@@ -142,10 +174,16 @@ def _anything(value: Any, path: str) -> Any:
     return value
 
 
+def _single(value: Any, path: str) -> Any:
+    if isinstance(value, dict | list | None):
+        raise _refuse(path.removesuffix(".value"), _("each option is one text, number, true or false."))
+    return value
+
+
 def _options(value: Any, path: str) -> list[Settings]:
     if not isinstance(value, list):
         raise _refuse(path, _("write a list."))
-    clean = _record({"value": _anything, "label": _text(150)}, required="value")
+    clean = _record({"value": _single, "label": _text(150)}, required="value")
     return [clean(item if isinstance(item, dict) else {"value": item}, path) for item in value]
 
 

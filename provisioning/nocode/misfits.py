@@ -1,17 +1,18 @@
 """Which of an admin's settings a module version cannot honour."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import cycle, zip_longest
 from typing import Any, TypedDict
 
 from django.utils.translation import gettext as _
 
 from engine import values
 from engine.modules.schema import Input, Schema
+from engine.modules.types import Type
 from provisioning.nocode.form_settings import Settings
-from provisioning.nocode.questions import option_type
+from provisioning.nocode.questions import as_meant, option_type
 from provisioning.nocode.verdicts import faults_in
 from registry.models import ModuleVersion
 
@@ -24,11 +25,12 @@ class Misfit(TypedDict):
     reason: str
 
 
-def find_misfits(settings: Settings, version: ModuleVersion) -> list[Misfit]:
+def find_misfits(settings: Settings, version: ModuleVersion, *, sound: Collection[str] = ()) -> list[Misfit]:
+    """`sound` names variables whose values the engine has accepted already."""
     schema, variables = version.schema, settings.get("variables", {})
     outputs = {output.name for output in schema.outputs}
     found = [misfit for name in variables for misfit in _of_variable(name, variables, schema)]
-    found += _refused_values(variables, version)
+    found += _refused_values({name: variables[name] for name in variables if name not in sound}, version)
     quoted = dict.fromkeys(OUTPUT_QUOTE.findall(settings.get("next_steps", "")))
     for setting, names in (("outputs", settings.get("outputs", {})), ("next_steps", quoted)):
         reason = _("The module has no output of this name.")
@@ -45,18 +47,32 @@ def _of_variable(name: str, variables: Settings, schema: Schema) -> Iterator[Mis
         if setting in own and variable.sensitive:
             reason = _("This input is secret. Supply it as a sensitive variable on the project instead.")
             yield Misfit(name=name, setting=setting, reason=reason)
+        elif setting != "options" and (stray := next(_strays(variable.type, own.get(setting)), None)):
+            reason = _("This input has no attribute “%(name)s”.") % {"name": stray}
+            yield Misfit(name=name, setting=setting, reason=reason)
     if own.get("options") and not option_type(variable.type).is_simple:
         yield Misfit(
             name=name, setting="options", reason=_("Options suit only text, numbers and lists of them.")
         )
     elif own.get("options") and "default" in own:
-        offered = [values.as_text(option["value"]) for option in own["options"]]
-        if any(
-            values.as_text(item) not in offered for item in values.leaves(own["default"]) if item is not None
-        ):
+        single = option_type(variable.type)
+        offered = [as_meant(single, option["value"]) for option in own["options"]]
+        chosen = [as_meant(single, item) for item in values.leaves(own["default"]) if item is not None]
+        if not all(any(values.same(item, option) for option in offered) for item in chosen):
             yield Misfit(name=name, setting="default", reason=_("The default is not one of the options."))
     if "shown_if" in own and (fault := _condition_fault(name, variables, schema)):
         yield Misfit(name=name, setting="shown_if", reason=fault)
+
+
+def _strays(type_: Type, value: Any) -> Iterator[str]:
+    """Attributes that the type lacks. The engine would drop them without a word."""
+    if type_.kind == "object" and isinstance(value, dict):
+        for name, item in value.items():
+            yield from _strays(type_.parts[name], item) if name in type_.parts else [name]
+    elif type_.parts:
+        parts = type_.parts.values() if type_.kind == "tuple" else cycle(type_.parts.values())
+        for part, item in zip(parts, values.children(value), strict=False):
+            yield from _strays(part, item)
 
 
 def _condition_fault(name: str, variables: Settings, schema: Schema) -> str | None:
@@ -85,9 +101,7 @@ def _condition_fault(name: str, variables: Settings, schema: Schema) -> str | No
 def _refused_values(variables: Settings, version: ModuleVersion) -> Iterator[Misfit]:
     """The engine tries one candidate of every variable at a time, against that variable's own rules."""
     inputs = {
-        name: replace(
-            item, required=False, nullable=True, rules=[r for r in item.rules if r.variables == [name]]
-        )
+        name: replace(item, rules=[rule for rule in item.rules if rule.variables == [name]])
         for name, item in version.schema.inputs.items()
         if name in variables and not item.sensitive
     }
@@ -100,7 +114,7 @@ def _refused_values(variables: Settings, version: ModuleVersion) -> Iterator[Mis
 
 
 def _candidates(variable: Input, own: Settings) -> Iterator[tuple[str, Any]]:
-    yield from ((setting, own[setting]) for setting in ("default", "fixed") if setting in own)
+    yield from ((key, as_meant(variable.type, own[key])) for key in ("default", "fixed") if key in own)
     single = option_type(variable.type)
     for option in own.get("options", []) if single.is_simple else []:
         # Options of a list are tried only for their type: one alone may rightly be too few.

@@ -12,6 +12,7 @@ from core.errors import NotPermitted, Refused
 from core.identifiers import as_typed
 from core.models import Project, User
 from core.roles import Action
+from engine import values
 from engine.errors import EngineError
 from engine.modules.provider_blocks import provider_named_in
 from provisioning.nocode.form_settings import LISTING, Settings, clean_settings, from_yaml, settings_of
@@ -31,6 +32,8 @@ class SettingsRefused(Refused):
 
 def shipped_settings(text: str) -> Settings:
     try:
+        if "\ufffd" in text:
+            raise Refused(_("This is not plain text in UTF-8. Save the file as UTF-8."))
         return from_yaml(text)
     except Refused as refusal:
         raise Refused(f"formwork.yaml: {refusal}", field="archive") from None
@@ -46,11 +49,13 @@ def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offer
         _assign(
             offering, {"summary": _first_sentence(content.readme)} | shipped_settings(content.form_settings)
         )
+    elif version != offering.version:
+        _take_up_new_names(offering, version)
     offering.version, offering.enabled = version, enabled
     offering.misfits = find_misfits(settings_of(offering), version)
     with transaction.atomic():
         if offering.pk:
-            offering.save(update_fields=["version", "enabled", "misfits"])
+            offering.save(update_fields=["version", "enabled", "variables", "outputs", "misfits"])
         elif Offering.objects.filter(module=module).exists():
             raise Refused(_("No-code has just been enabled for this module. Reload the page."))
         else:
@@ -64,16 +69,32 @@ def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offer
 def save_settings(actor: User, offering: Offering, document: Settings) -> None:
     """Replace all settings. Those that did not fit before may stay; new ones must fit."""
     require(actor, Action.ADMINISTER, offering)
-    settings = clean_settings(document)
-    misfits = find_misfits(settings, offering.version)
-    known = {(misfit["name"], misfit["setting"]) for misfit in offering.misfits}
-    if new := [misfit for misfit in misfits if (misfit["name"], misfit["setting"]) not in known]:
+    settings, version = clean_settings(document), offering.version
+    untouched = {
+        name
+        for name, own in settings.get("variables", {}).items()
+        if values.dumps(own) == values.dumps(offering.variables.get(name))
+    }
+    sound = untouched - {misfit["name"] for misfit in offering.misfits}
+    misfits = find_misfits(settings, version, sound=sound)
+    known = offering.misfits
+    if known and any(misfit not in known for misfit in misfits):
+        # The stored reasons may be in another admin's language.
+        known = find_misfits(settings_of(offering), version, sound=sound)
+    if new := [misfit for misfit in misfits if misfit not in known]:
         raise SettingsRefused(new)
     _assign(offering, settings)
     offering.misfits = misfits
     with transaction.atomic():
         offering.save(update_fields=[*LISTING, "variables", "outputs", "misfits"])
         audit.record(actor, offering.organization, "offering.save_settings", offering)
+
+
+def import_settings(actor: User, offering: Offering, text: str | bytes) -> None:
+    require(actor, Action.ADMINISTER, offering)
+    if not (settings := from_yaml(text)):
+        raise Refused(_("This file holds no settings, so nothing was replaced."))
+    save_settings(actor, offering, settings)
 
 
 def drop_obsolete_settings(actor: User, offering: Offering) -> None:
@@ -122,6 +143,7 @@ def save_provider_configuration(
     """Create or change. Workspaces take up a change with their next change or upgrade."""
     organization = configuration.organization
     require(actor, Action.ADMINISTER, organization)
+    blocks = blocks.removeprefix("\ufeff")
     try:
         provider = provider_named_in(blocks)
     except EngineError as error:
@@ -150,6 +172,15 @@ def delete_provider_configuration(actor: User, configuration: ProviderConfigurat
     configuration.delete()
 
 
+def _take_up_new_names(offering: Offering, version: ModuleVersion) -> None:
+    """The module's own file speaks for inputs and outputs that the admin has not had before her."""
+    shipped, seen = shipped_settings(content_of(version).form_settings), offering.version.schema
+    for key, names in (("variables", seen.inputs), ("outputs", [output.name for output in seen.outputs])):
+        kept = getattr(offering, key)
+        new = {name: own for name, own in shipped.get(key, {}).items() if name not in {*names, *kept}}
+        setattr(offering, key, kept | new)
+
+
 def _assign(offering: Offering, settings: Settings) -> None:
     for key in LISTING:
         setattr(offering, key, settings.get(key, ""))
@@ -161,5 +192,5 @@ def _assign(offering: Offering, settings: Settings) -> None:
 def _first_sentence(readme: str) -> str:
     """A stand-in summary: the README's first sentence of plain prose, if it is short."""
     prose = (" ".join(part.split()) for part in re.split(r"\n\s*\n|^#.*$", readme, flags=re.MULTILINE))
-    sentences = (re.match(r"\w[^<>\[\]|=]{10,280}?(\.(?= |$)|。)", paragraph) for paragraph in prose)
+    sentences = (re.match(r"\w[^<>\[\]|=]{10,280}?(\.(?= |$)|。|(?<=\w)$)", paragraph) for paragraph in prose)
     return next((sentence[0].replace("`", "").replace("**", "") for sentence in sentences if sentence), "")

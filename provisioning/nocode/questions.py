@@ -1,6 +1,6 @@
 """A module's inputs as questions, and the admin's rules about the answers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -59,6 +59,11 @@ def option_type(type_: Type) -> Type:
     return type_.element if type_.kind in ("list", "set") else type_
 
 
+def as_meant(type_: Type, value: Any) -> Any:
+    """An admin's value in the input's type: 8.0 for a string is "8.0", which the engine would make "8"."""
+    return type_.fit(value) if type_.fits(value) else value
+
+
 @dataclass
 class Questionnaire:
     """`basis` is the run whose answers an existing workspace holds."""
@@ -76,8 +81,8 @@ class Questionnaire:
         return {name: value for name, value in answers.items() if name in self.version.schema.inputs}
 
     @cached_property
-    def known_inputs(self) -> Collection[str]:
-        return self.basis.configuration.module_version.schema.inputs if self.basis else ()
+    def known_inputs(self) -> Mapping[str, Input]:
+        return self.basis.configuration.module_version.schema.inputs if self.basis else {}
 
     @cached_property
     def supplied(self) -> set[str]:
@@ -85,9 +90,11 @@ class Questionnaire:
 
     @cached_property
     def fixed(self) -> Values:
-        inputs = self.version.schema.inputs
+        """An input that cannot change after creation keeps what it has, even if the admin fixes it."""
         return {
-            name: own["fixed"] for name, own in self.settings.items() if "fixed" in own and name in inputs
+            name: self._current(name) if self._is_locked(variable) else as_meant(variable.type, own["fixed"])
+            for name, variable in self.version.schema.inputs.items()
+            if "fixed" in (own := self.settings.get(name, {}))
         }
 
     @cached_property
@@ -120,8 +127,15 @@ class Questionnaire:
         answers: Values = {}
         for name, question in self.questions.items():
             if question.locked:
+                # Where the default has moved, the old one is spelled out.
+                if name in self.held or not values.same(self._current(name), question.input.default):
+                    answers[name] = self._current(name)
+            elif name in hidden and self._stays_as_it_is(question.input):
                 answers |= {name: self.held[name]} if name in self.held else {}
-            elif name in given and name not in hidden:
+            elif name in hidden:
+                if "default" in (own := self.settings[name]) and question.input.type.fits(own["default"]):
+                    answers[name] = question.input.type.fit(own["default"])
+            elif name in given:
                 answers[name] = given[name]
             elif question.default_is_admins:
                 answers[name] = question.default
@@ -160,43 +174,65 @@ class Questionnaire:
         was_secret = self.basis is not None and variable.name in self.basis.secret_answers
         return variable.sensitive or variable.ephemeral or was_secret or variable.name in self.also_secret
 
-    def _question(self, variable: Input) -> Question:
-        own = self.settings.get(variable.name, {})
-        is_new = variable.name not in self.known_inputs
-        # An admin's default is for new answers. It never alters a workspace that exists.
-        admins_default = "default" in own and variable.type.fits(own["default"])
-        admins_default &= is_new or variable.required or variable.ephemeral
-        default = variable.type.fit(own["default"]) if admins_default else variable.default
-        options = self._options(variable, own["options"]) if own.get("options") else None
-        default_is_withheld = is_new and options is not None and not _all_offered(default, options)
+    def _current(self, name: str) -> Any:
+        """What an input of the workspace's present version is set to."""
+        return self.held.get(name, self.known_inputs[name].default)
+
+    def _can_keep(self, variable: Input) -> bool:
+        known = self.known_inputs.get(variable.name)
+        if known is None or known.ephemeral or variable.ephemeral:
+            return False
+        if variable.name not in self.held and (known.required or variable.required):
+            return False
+        return variable.type.fits(self._current(variable.name))
+
+    def _is_locked(self, variable: Input) -> bool:
+        """An answer that this version cannot take has to be given again, locked or not."""
         exists = self.basis is not None and (self.basis.has_succeeded or not self.basis.is_finished)
-        # An answer that this version cannot take has to be given again, locked or not.
-        is_usable = (
-            variable.type.fits(self.held[variable.name])
-            if variable.name in self.held
-            else not variable.required
+        return (
+            self.settings.get(variable.name, {}).get("locked", False) and exists and self._can_keep(variable)
         )
+
+    def _stays_as_it_is(self, variable: Input) -> bool:
+        """A question that was hidden before keeps its value, unless new rules might refuse it unseen."""
+        return (
+            self._can_keep(variable)
+            and variable.rules == self.known_inputs[variable.name].rules
+            and not self._is_shown(variable.name, self.held, ())
+        )
+
+    def _question(self, variable: Input) -> Question:
+        own, locked = self.settings.get(variable.name, {}), self._is_locked(variable)
+        has_default = "default" in own and variable.type.fits(own["default"])
+        # An admin's default is for new answers. It never alters a workspace that exists.
+        is_new = variable.name not in self.known_inputs
+        admins_default = has_default and (is_new or variable.required or variable.ephemeral)
+        default = variable.type.fit(own["default"]) if admins_default else variable.default
+        if locked and variable.name not in self.held:
+            default = self._current(variable.name)
+        options = self._options(variable, own["options"]) if own.get("options") else None
+        default_is_withheld = options is not None and not locked and not _all_offered(default, options)
+        # Hiding a question that the module cannot do without would leave no way to answer it.
+        can_hide = has_default or not variable.required
         return Question(
             input=variable,
             label=own.get("label") or label_for(variable.name),
-            help=own.get("help") or variable.description,
+            help=_nothing_on_offer() if options == [] else own.get("help") or variable.description,
             section=own.get("section", ""),
             required=(variable.required and not admins_default) or default_is_withheld,
             default=None if default_is_withheld else default,
             default_is_admins=admins_default and not default_is_withheld,
             options=options,
             secret=self._is_secret(variable),
-            locked=own.get("locked", False)
-            and exists
-            and is_usable
-            and not is_new
-            and not variable.ephemeral,
-            shown_if=own.get("shown_if"),
+            locked=locked,
+            shown_if=own.get("shown_if") if can_hide else None,
         )
 
     def _options(self, variable: Input, listed: list[Settings]) -> list[Option]:
         """A withdrawn option stays open to the workspace that holds it."""
         single = option_type(variable.type)
+        if not single.is_simple:
+            return []
         labels = {values.as_text(option["value"]): option.get("label") for option in listed}
         offered = [option["value"] for option in listed]
         if variable.name in self.known_inputs and not self._is_secret(variable):
@@ -217,13 +253,16 @@ class Questionnaire:
             return None if unchanged else _("This answer cannot change after creation.")
         if question.options is None:
             return None
+        if not question.options:
+            return _nothing_on_offer()
         type_ = question.input.type
+        answer = as_meant(type_, given[name])
         # Null would let the module fall back on something that is not on offer.
-        has_null = any(leaf is None for leaf in values.leaves(given[name]))
+        has_null = any(leaf is None for leaf in values.leaves(answer))
         if (
             has_null
-            or not type_.fits(given[name])
-            or not _all_offered(type_.fit(given[name]), question.options)
+            or isinstance(answer, list) == type_.is_simple
+            or not _all_offered(answer, question.options)
         ):
             return _("Choose one of the options on offer.")
         return None
@@ -231,7 +270,12 @@ class Questionnaire:
     def _is_shown(self, name: str, given: Values, asking: tuple[str, ...]) -> bool:
         condition = self.questions[name].shown_if
         other = self.version.schema.inputs.get(condition["variable"]) if condition else None
-        if condition is None or other is None or name in asking:
+        if (
+            condition is None
+            or other is None
+            or name in asking
+            or not other.type.fits(condition.get("equals"))
+        ):
             return True
         if question := self.questions.get(other.name):
             if not self._is_shown(other.name, given, (*asking, name)):
@@ -239,11 +283,14 @@ class Questionnaire:
             value = (self.held if question.locked else given).get(other.name, question.default)
         else:
             value = (self._variables.set_by_admins | self.fixed).get(other.name, other.default)
+        value = as_meant(other.type, value)
         if "equals" not in condition:
             return value is not False and value not in (None, "", [], {})
-        if not (other.type.fits(value) and other.type.fits(condition["equals"])):
-            return False
-        return values.same(other.type.fit(value), other.type.fit(condition["equals"]))
+        return values.same(value, other.type.fit(condition["equals"]))
+
+
+def _nothing_on_offer() -> str:
+    return _("None of this question's options fits this version. Ask an admin.")
 
 
 def _all_offered(value: Any, options: list[Option]) -> bool:
