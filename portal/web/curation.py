@@ -1,25 +1,27 @@
 """The forms with which an admin edits an offering's settings. Each yields a changed settings document."""
 
-import re
 from typing import Any
 
 from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from core.errors import Refused
-from engine import values
 from engine.modules.schema import Input
 from engine.modules.types import Type
 from portal.web.answers.entries import as_posted
-from portal.web.answers.numbers import parse_number
 from portal.web.forms import Form, rows_field, text_area
+from portal.web.setting_values import (
+    is_plain_list,
+    on_one_line,
+    read_options,
+    read_value,
+    write_options,
+    write_value,
+)
 from provisioning.nocode.form_settings import Settings, settings_of
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import option_type
-
-_UNESCAPED_BAR = re.compile(r"(?<!\\)\|")
 
 
 class ListingForm(Form):
@@ -35,8 +37,12 @@ class ListingForm(Form):
         required=False,
     )
     category = forms.CharField(label=gettext_lazy("Category"), max_length=60, required=False)
-    is_restricted = forms.BooleanField(label=gettext_lazy("Only these projects may order it"), required=False)
-    projects = rows_field(gettext_lazy("Projects"))
+    is_restricted = forms.BooleanField(
+        label=gettext_lazy("Limit it to some projects"),
+        help_text=gettext_lazy("Otherwise every project may order it."),
+        required=False,
+    )
+    projects = rows_field(gettext_lazy("Limit it to"))
     provider_configurations = rows_field(
         gettext_lazy("Provider configurations"),
         help_text=gettext_lazy("Used for each provider that the module does not configure itself."),
@@ -58,11 +64,17 @@ class ListingForm(Form):
         if not organization.provider_configurations.exists():
             del self.fields["provider_configurations"]
 
+    @property
+    def unconfigured_providers(self) -> list[str]:
+        return [item.name for item in self.offering.version.schema.providers if not item.configured]
+
     def clean(self) -> None:
         if self.cleaned_data.get("projects") and not self.cleaned_data["is_restricted"]:
             self.add_error(
                 "is_restricted", _("Tick this to limit it to the chosen projects, or untick them all.")
             )
+        elif self.cleaned_data["is_restricted"] and not self.cleaned_data.get("projects"):
+            self.add_error("projects", _("Choose at least one project, or nobody can order it."))
 
     def document(self) -> Settings:
         listing = {key: self.cleaned_data.get(key, "") for key in ("title", "summary", "icon", "category")}
@@ -72,7 +84,11 @@ class ListingForm(Form):
 class QuestionForm(Form):
     label = forms.CharField(label=gettext_lazy("Label"), max_length=150, required=False)
     help = forms.CharField(
-        label=gettext_lazy("Help text"), required=False, max_length=5000, widget=text_area()
+        label=gettext_lazy("Help text"),
+        help_text=gettext_lazy("Markdown. If empty, the module's own description."),
+        required=False,
+        max_length=5000,
+        widget=text_area(),
     )
     options = forms.CharField(
         label=gettext_lazy("Dropdown options"),
@@ -91,7 +107,9 @@ class QuestionForm(Form):
         max_length=100,
         required=False,
     )
-    order = forms.IntegerField(label=gettext_lazy("Position"), required=False)
+    order = forms.IntegerField(
+        label=gettext_lazy("Position"), help_text=gettext_lazy("Lower numbers come first."), required=False
+    )
     shown_if = forms.ChoiceField(label=gettext_lazy("Show only if this other question…"), required=False)
     equals = forms.CharField(
         label=gettext_lazy("…has this answer"),
@@ -104,20 +122,20 @@ class QuestionForm(Form):
         self.inputs = offering.version.schema.inputs
         super().__init__(data, initial=self._initial())
         others = [
-            (name, name) for name, item in self.inputs.items() if item is not variable and not item.sensitive
+            (name, offering.variables.get(name, {}).get("label") or label_for(name))
+            for name, item in self.inputs.items()
+            if item is not variable and not item.sensitive and not item.ephemeral
         ]
         self.fields["shown_if"].choices = [("", _("Always show it")), *others]  # type: ignore[attr-defined]
         self.fields["label"].widget.attrs["placeholder"] = label_for(variable.name)
         self.fields["help"].widget.attrs["placeholder"] = variable.description
-        as_json = (
-            ""
-            if variable.type.kind in ("string", "number", "bool")
-            else " " + _("Write a list, map or object in JSON.")
-        )
-        self.fields["default"].help_text = _("For new orders, in place of the module's default.") + as_json
-        self.fields["fixed"].help_text = (
-            _("The question is hidden, and every request gets this value.") + as_json
-        )
+        how = _how_to_write(variable.type)
+        self.fields["default"].help_text = _("For new orders, in place of the module's default.") + how
+        self.fields["fixed"].help_text = _("The question is hidden, and every request gets this value.") + how
+        if not (variable.required or variable.sensitive):
+            self.fields["default"].widget.attrs["placeholder"] = write_value(variable.type, variable.default)
+        for name in () if variable.type.is_simple else ("default", "fixed"):
+            self.fields[name].widget.attrs["rows"] = 3
         unsuitable = {"options", "default", "fixed"} if variable.sensitive else set()
         unsuitable |= set() if option_type(variable.type).is_simple else {"options"}
         for name in unsuitable:
@@ -131,49 +149,39 @@ class QuestionForm(Form):
         }
         own = {key: given[key] for key in ("label", "help", "section", "locked") if given.get(key)}
         own |= {"order": given["order"]} if given.get("order") is not None else {}
-        for key in ("options", "default", "fixed"):
-            if given.get(key) and given[key] == self.initial.get(key):
-                own[key] = self.own[key]
-            elif given.get(key):
-                own[key] = (
-                    self._options(given[key])
-                    if key == "options"
-                    else _typed(self.variable.type, given[key], key)
-                )
+        if text := given.get("options"):
+            own["options"] = self._options(text)
+        for key in ("default", "fixed"):
+            if text := given.get(key):
+                is_kept = text == self.initial.get(key)
+                own[key] = self.own[key] if is_kept else read_value(self.variable.type, text, key)
         if other := given.get("shown_if"):
-            equals = (
-                {"equals": _typed(self.inputs[other].type, given["equals"], "equals")}
-                if given.get("equals")
-                else {}
-            )
-            own["shown_if"] = {"variable": other, **equals}
+            own["shown_if"] = self._condition(other, given.get("equals", ""))
         return settings_of(self.offering) | {"variables": self.offering.variables | {self.variable.name: own}}
 
     def _initial(self) -> Settings:
         own, condition = self.own, self.own.get("shown_if", {})
-        options = [
-            (_shown(item["value"]).replace("|", "\\|"), item.get("label")) for item in own.get("options", [])
-        ]
         return own | {
-            **{key: _shown(own[key]) for key in ("default", "fixed") if key in own},
-            "options": "\n".join(f"{value} | {label}" if label else value for value, label in options),
+            **{key: write_value(self.variable.type, own[key]) for key in ("default", "fixed") if key in own},
+            "options": write_options(own.get("options", [])),
             "shown_if": condition.get("variable"),
-            "equals": _shown(condition["equals"]) if "equals" in condition else "",
+            "equals": on_one_line(condition["equals"]) if "equals" in condition else "",
         }
 
     def _options(self, text: str) -> list[Settings]:
-        options = []
-        for line in filter(str.strip, text.split("\n")):
-            written, *label = (part.strip() for part in _UNESCAPED_BAR.split(line, maxsplit=1))
-            value = _typed(option_type(self.variable.type), written.replace("\\|", "|"), "options")
-            options.append({"value": value, **({"label": label[0]} if any(label) else {})})
-        return options
+        return read_options(option_type(self.variable.type), text, self.own.get("options", []))
+
+    def _condition(self, other: str, equals: str) -> Settings:
+        if (other, equals) == (self.initial["shown_if"], self.initial["equals"]):
+            return self.own["shown_if"]
+        wanted = {"equals": read_value(self.inputs[other].type, equals, "equals")} if equals else {}
+        return {"variable": other, **wanted}
 
 
 class OutputsForm(Form):
     next_steps = forms.CharField(
         label=gettext_lazy("Next steps"),
-        help_text=gettext_lazy("Markdown, shown when the order is ready. Quote an output as {{ name }}."),
+        help_text=gettext_lazy("Markdown, shown when the order is ready. Quote an output as {{name}}."),
         required=False,
         widget=text_area(6, code=True),
     )
@@ -212,34 +220,15 @@ class OutputsForm(Form):
 class ImportForm(Form):
     file = forms.FileField(
         label=gettext_lazy("Settings file"),
-        help_text=gettext_lazy("It replaces all of this form's settings."),
+        help_text=gettext_lazy(
+            "It replaces the listing, questions and outputs. Projects and provider configurations stay."
+        ),
     )
 
 
-def _shown(value: Any) -> str:
-    if isinstance(value, str):
-        return (
-            value
-            if value and value == value.strip() and not value.startswith('"') and value != "null"
-            else values.dumps(value)
-        )
-    return values.as_text(value) if values.is_number(value) else values.dumps(value)
-
-
-def _typed(type_: Type, text: str, field: str) -> Any:
-    """Plain for text, numbers and yes or no. JSON for the rest, for null, and for text in quotes."""
-    try:
-        if text == "null" or text.startswith('"') or not type_.is_simple:
-            return values.loads(text)
-        if type_.kind == "dynamic" and text.startswith(("[", "{")):
-            return values.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise Refused(_("This is not valid JSON: %(cause)s") % {"cause": error}, field=field) from None
-    try:
-        if type_.kind == "bool":
-            return {"true": True, "yes": True, "false": False, "no": False}[text.lower()]
-        return parse_number(text) if type_.kind == "number" else text
-    except KeyError:
-        raise Refused(_("Write yes or no."), field=field) from None
-    except ValueError as error:
-        raise Refused(f"{text}: {error}", field=field) from None
+def _how_to_write(type_: Type) -> str:
+    if type_.kind == "bool":
+        return " " + _("Write yes or no.")
+    if is_plain_list(type_):
+        return " " + _("One item on each line.")
+    return "" if type_.kind in ("string", "number") else " " + _("Write a list, map or object in JSON.")

@@ -10,7 +10,7 @@ from core.access import can
 from core.models import User
 from core.roles import Action
 from engine import values
-from portal.web.markup import with_outputs
+from portal.web.markup import brief, with_outputs
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
 from provisioning.workspaces.models import Workspace
@@ -44,7 +44,7 @@ def results_of(actor: User, workspace: Workspace) -> Results | None:
         ShownOutput(
             name=name,
             label=label,
-            description=described.get(name, ""),
+            description=brief(described.get(name, "")),
             sensitive=stored[name]["sensitive"],
             text="" if stored[name]["sensitive"] else text_to_copy(stored[name]["value"]),
         )

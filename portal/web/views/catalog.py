@@ -1,32 +1,33 @@
-from django.db.models import Q
+from collections.abc import Mapping
+from typing import Any
+
 from django.http import HttpResponse
 
 from core.access import can, find
 from core.identifiers import as_typed
 from core.models import Project
 from core.roles import Action
+from portal.web.markup import brief, readme_in_two
 from portal.web.outputs import arranged
 from portal.web.pages import Request, organization_named, page, paged
 from provisioning.nocode.models import Offering
 from registry.models import content_of
 
+_SEARCHED = ("title", "summary", "category", "module__name", "module__provider")
+
 
 def catalog(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org)
     visible = Offering.objects.permitted(request.user, Action.VIEW).filter(module__organization=organization)
-    found = visible.filter(category=category) if (category := request.GET.get("category")) else visible
-    for word in as_typed(request.GET.get("q", "")).split()[:20]:
-        places = ("title", "summary", "category", "module__name", "module__provider")
-        found = found.filter(Q(*((f"{place}__icontains", word) for place in places), _connector=Q.OR))
+    items = list(visible.values("pk", "icon", *_SEARCHED))
+    category, words = request.GET.get("category"), _folded(request.GET.get("q", "")).split()[:20]
+    found = [item for item in items if category in (None, "", item["category"]) and _has_all(item, words)]
     return page(
         request,
         "catalog/list.html",
         organization,
-        offerings=paged(request, found.only("title", "summary", "icon", "category")),
-        categories=visible.exclude(category="")
-        .order_by("category")
-        .values_list("category", flat=True)
-        .distinct(),
+        offerings=paged(request, found),
+        categories=sorted({item["category"] for item in items} - {""}, key=_folded),
         is_admin=can(request.user, Action.ADMINISTER, organization),
         has_role=Project.objects.permitted(request.user, Action.VIEW)
         .filter(organization=organization)
@@ -34,15 +35,27 @@ def catalog(request: Request, org: str) -> HttpResponse:
     )
 
 
+def _has_all(item: Mapping[str, Any], words: list[str]) -> bool:
+    # Not in SQL: SQLite ignores case only in ASCII, and no database ignores character width.
+    text = _folded(" ".join(item[place] for place in _SEARCHED))
+    return all(word in text for word in words)
+
+
+def _folded(text: str) -> str:
+    return as_typed(text).casefold()
+
+
 def item(request: Request, pk: str) -> HttpResponse:
     offering = find(Offering, request.user, Action.VIEW, pk=pk)
-    described = {output.name: output.description for output in offering.version.schema.outputs}
+    about, technical = readme_in_two(content_of(offering.version).readme)
+    described = {output.name: brief(output.description) for output in offering.version.schema.outputs}
     return page(
         request,
         "catalog/item.html",
         offering.organization,
         offering=offering,
-        readme=content_of(offering.version).readme,
+        about=about,
+        technical=technical,
         results=[
             (label, described[name]) for name, label in arranged(list(described), offering.outputs).items()
         ],

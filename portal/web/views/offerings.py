@@ -1,10 +1,10 @@
 """An admin curating an offering, beside a preview that follows what she types."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 
 from core.access import find
 from core.errors import NotPermitted, Refused
+from core.identifiers import as_typed
 from core.roles import Action
 from portal.web.answers.form import AnswerForm
 from portal.web.answers.fragments import fragment_for
@@ -24,6 +25,7 @@ from portal.web.outputs import arranged
 from portal.web.pages import Request, page
 from provisioning.nocode import form_settings, offerings
 from provisioning.nocode.form_settings import Settings
+from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import Questionnaire
 from registry.models import content_of
@@ -37,10 +39,13 @@ def questions(request: Request, pk: str) -> HttpResponse:
     answers = _preview_form(request, offering, offering.variables)
     if request.htmx and (fragment := fragment_for(answers)):
         return fragment
-    rows = [
-        (variable, offering.variables.get(name, {}))
-        for name, variable in offering.version.schema.inputs.items()
-    ]
+    words, rows = as_typed(request.GET.get("q", "")).casefold().split(), []
+    for name, variable in offering.version.schema.inputs.items():
+        own = offering.variables.get(name, {})
+        label = own.get("label") or label_for(name)
+        if all(word in as_typed(f"{name} {label} {own.get('section', '')}").casefold() for word in words):
+            rows.append((variable, label, own))
+    rows.sort(key=lambda row: row[2].get("order", float("inf")))
     return _page(request, "offerings/questions.html", offering, rows=rows, answers=answers)
 
 
@@ -58,7 +63,11 @@ def question(request: Request, pk: str, name: str) -> HttpResponse:
         variables = settings.get("variables", {})
         answers = _preview_form(request, offering, variables)
         answers.spotlight = name
-        return {"answers": answers, "previewed": answers.seal.close("previewed", variables)}
+        return {
+            "answers": answers,
+            "previewed": answers.seal.close("previewed", variables),
+            "is_fixed": name in answers.questionnaire.fixed,
+        }
 
     form = QuestionForm(posted(request), offering, variable)
     return _edit(request, offering, form, "question", preview, "offering_questions", variable=variable)
@@ -93,34 +102,49 @@ def _edit(
     settings, is_valid = form_settings.settings_of(offering), form.is_valid()
     if is_valid and not request.htmx and _saved(request, offering, form):
         return redirect(next_route, offering.pk)
+    fault = ""
     if form.is_bound:
-        with suppress(Refused):
+        try:
             settings = form_settings.clean_settings(form.document())
+        except Refused as refusal:
+            fault = str(refusal)
     if request.htmx:
-        return render(request, f"offerings/{part}_preview.html", preview(settings))
+        shown = {"part": f"offerings/{part}_preview.html", "fault": fault, **preview(settings)}
+        return render(request, "offerings/live_preview.html", shown)
     return _page(request, f"offerings/{part}.html", offering, form=form, **preview(settings), **context)
 
 
 def _saved(request: Request, offering: Offering, form: Editor) -> bool:
     with form.showing_refusals():
         try:
-            offerings.save_settings(request.user, offering, form.document())
+            if isinstance(form, ListingForm):
+                _save_listing(request, offering, form)
+            else:
+                offerings.save_settings(request.user, offering, form.document())
         except offerings.SettingsRefused as refusal:
             for misfit in refusal.misfits:
-                field = misfit["setting"] if misfit["setting"] in form.fields else None
-                form.add_error(field, f"{misfit['name']}: {misfit['reason']}")
+                if isinstance(form, QuestionForm) and misfit["name"] == form.variable.name:
+                    field, message = misfit["setting"], misfit["reason"]
+                else:
+                    field = "next_steps" if misfit["setting"] == "next_steps" else ""
+                    message = f"{misfit['name']}: {misfit['reason']}"
+                form.add_error(field if field in form.fields else None, message)
             return False
-        if isinstance(form, ListingForm):
-            given = form.cleaned_data
-            offerings.set_availability(
-                request.user,
-                offering,
-                projects=given["projects"] if given["is_restricted"] else None,
-                provider_configurations=given.get("provider_configurations", []),
-            )
         messages.success(request, _("Saved."))
         return True
     return False
+
+
+@transaction.atomic
+def _save_listing(request: Request, offering: Offering, form: ListingForm) -> None:
+    given = form.cleaned_data
+    offerings.set_availability(
+        request.user,
+        offering,
+        projects=given["projects"] if given["is_restricted"] else None,
+        provider_configurations=given.get("provider_configurations", []),
+    )
+    offerings.save_settings(request.user, offering, form.document())
 
 
 def settings_file(request: Request, pk: str) -> HttpResponse:
@@ -132,7 +156,7 @@ def settings_file(request: Request, pk: str) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             text = shipped if uses_shipped else _text_of(form.cleaned_data["file"])
-            offerings.save_settings(request.user, offering, form_settings.from_yaml(text))
+            offerings.import_settings(request.user, offering, text)
             messages.success(request, _("The settings are imported."))
             return redirect("offering_questions", pk)
     current = form_settings.to_yaml(form_settings.settings_of(offering))

@@ -1,0 +1,75 @@
+"""Values as an admin types them into a question's settings.
+
+Text, numbers and yes or no are plain, and a list of them takes a line each. JSON says the rest.
+"""
+
+import re
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from core.errors import Refused
+from engine import values
+from engine.modules.types import Type
+from portal.web.answers.numbers import parse_number
+from provisioning.nocode.form_settings import Settings
+
+_UNESCAPED_BAR = re.compile(r"(?<!\\)\|")
+_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def is_plain_list(type_: Type) -> bool:
+    return type_.kind in ("list", "set") and type_.element.kind in ("string", "number")
+
+
+def on_one_line(value: Any) -> str:
+    is_plain = isinstance(value, str) and value.isprintable() and value == value.strip()
+    if is_plain and value not in ("", "null") and not value.startswith(('"', "[", "{")):
+        return value
+    return values.as_text(value) if values.is_number(value) else values.dumps(value)
+
+
+def write_value(type_: Type, value: Any) -> str:
+    if is_plain_list(type_) and isinstance(value, list) and value and None not in value:
+        return "\n".join(map(on_one_line, value))
+    return on_one_line(value)
+
+
+def read_value(type_: Type, text: str, field: str) -> Any:
+    """Raises Refused, for the form field of this name."""
+    if is_plain_list(type_) and text != "null" and not text.startswith("["):
+        return [read_value(type_.element, line, field) for line in _lines(text)]
+    json_starts = ('"', "[", "{") if type_.kind == "dynamic" else '"'
+    if text == "null" or text.startswith(json_starts) or not type_.is_simple:
+        try:
+            return values.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise Refused(_("This is not valid JSON: %(cause)s") % {"cause": error}, field=field) from None
+    try:
+        if type_.kind == "bool":
+            return _YES_OR_NO[text.lower()]
+        return parse_number(text) if type_.kind == "number" else text
+    except KeyError:
+        raise Refused(_("Write yes or no."), field=field) from None
+    except ValueError as error:
+        raise Refused(f"{text}: {error}", field=field) from None
+
+
+def write_options(options: list[Settings]) -> str:
+    written = ((on_one_line(item["value"]).replace("|", "\\|"), item.get("label")) for item in options)
+    return "\n".join(f"{value} | {' '.join(label.split())}" if label else value for value, label in written)
+
+
+def read_options(type_: Type, text: str, stored: list[Settings]) -> list[Settings]:
+    """A value that is written as before is kept exactly as stored: 5 stays a number in an untyped input."""
+    known, options = {on_one_line(item["value"]): item["value"] for item in stored}, []
+    for line in _lines(text):
+        written, *label = (part.strip() for part in _UNESCAPED_BAR.split(line, maxsplit=1))
+        written = written.replace("\\|", "|")
+        value = known[written] if written in known else read_value(type_, written, "options")
+        options.append({"value": value, **({"label": label[0]} if any(label) else {})})
+    return options
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]

@@ -1,0 +1,51 @@
+"""A proxy on loopback that answers every CONNECT itself, so a test can see that a provider was sent there."""
+
+import base64
+import ssl
+import threading
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+SUBJECT = "CN=behind the proxy"
+
+
+@contextmanager
+def tls_proxy(folder):
+    """Yields the proxy's address, and the user names that it is given."""
+    context, users = _context(folder / "proxy.pem"), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            users.append(
+                base64.b64decode(self.headers["Proxy-Authorization"].split()[1]).decode().rstrip(":")
+            )
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            with suppress(OSError), context.wrap_socket(self.connection, server_side=True) as tunnel:
+                tunnel.recv(4096)
+                tunnel.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}", users
+        finally:
+            server.shutdown()
+
+
+def _context(path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(SUBJECT)
+    now = datetime.now(UTC)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+    pem = serialization.Encoding.PEM
+    path.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        + draft.sign(key, hashes.SHA256()).public_bytes(pem)
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
