@@ -1,0 +1,1 @@
+"""Measurements of the portal, as ratios taken within one run."""
