@@ -96,7 +96,8 @@ def extract(archive: bytes, destination: Path) -> None:
 def _without_clutter(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if _CLUTTER.fullmatch(posixpath.basename(member.name)):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    # A deep copy would take the whole archive with it, for every member.
+    return member.replace(deep=False, uid=0, gid=0, uname="", gname="")
 
 
 def _members(upload: IO[bytes]) -> Iterator[_Member]:

@@ -291,3 +291,9 @@ def test_a_damaged_archive_is_unpacked_or_refused_but_never_crashes(tmp_path_fac
     except ModuleError:
         return
     assert any((unpacked.tree / unpacked.subfolder).glob("*.tf"))
+
+
+def test_a_module_of_many_files_is_stored_whole(tmp_path):
+    files = {f"modules/part-{number}/main.tf": f"# {number}" for number in range(200)}
+    archives.extract(archives.pack(write(tmp_path / "in", files)), tmp_path / "out")
+    assert {name: (tmp_path / "out" / name).read_text() for name in files} == files
