@@ -1,10 +1,12 @@
 """The lines that the engine writes with `-json`."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 _STEP_OUTCOMES = {"apply_start": "working", "apply_complete": "done", "apply_errored": "failed"}
+MOST_ERRORS = 50
 _RULE_FOOTER = "\n\nThis was checked by the validation rule at "
 
 
@@ -15,19 +17,21 @@ class Diagnostic:
     is_error: bool = True
     file: str = ""
     line: int = 0
-    context: str = ""
+    # The source line up to the end of what is at fault. Never shown.
+    lead: str = ""
     address: str = ""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Diagnostic":
-        place = data.get("range") or {}
+        place, snippet = data.get("range") or {}, data.get("snippet") or {}
+        lead = snippet.get("code", "").encode(errors="replace")[: snippet.get("highlight_end_offset")]
         return cls(
             summary=data["summary"],
             detail=data.get("detail", ""),
             is_error=data["severity"] == "error",
             file=place.get("filename", ""),
             line=place.get("start", {}).get("line", 0),
-            context=(data.get("snippet") or {}).get("context") or "",
+            lead=lead.decode(errors="replace"),
             address=data.get("address", ""),
         )
 
@@ -50,6 +54,8 @@ class Step:
     address: str
     action: str
     outcome: str
+    # The provider's id of the object, once it has been made.
+    object_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,19 +68,37 @@ class Event:
 def parse(line: str) -> Event:
     """Read one line. Crashes and providers' own output are plain text."""
     try:
-        data = json.loads(line)
-        text, kind = data["@message"], data.get("type")
-    except (ValueError, KeyError, TypeError):
+        return _event(json.loads(line))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return Event(line)
+
+
+def _event(data: dict[str, Any]) -> Event:
+    text, kind = str(data["@message"]), data.get("type")
     if kind == "diagnostic":
         diagnostic = Diagnostic.from_json(data["diagnostic"])
         return Event(f"{'Error' if diagnostic.is_error else 'Warning'}: {diagnostic}", diagnostic)
     if kind in _STEP_OUTCOMES:
         hook = data["hook"]
-        return Event(text, step=Step(hook["resource"]["addr"], hook["action"], _STEP_OUTCOMES[kind]))
+        address, outcome = hook["resource"]["addr"], _STEP_OUTCOMES[kind]
+        return Event(text, step=Step(address, hook["action"], outcome, hook.get("id_value", "")))
     return Event(text)
 
 
 def errors_in(lines: list[str]) -> list[Diagnostic]:
     diagnostics = (parse(line).diagnostic for line in lines)
     return [diagnostic for diagnostic in diagnostics if diagnostic and diagnostic.is_error]
+
+
+def errors_in_text(text: str) -> list[Diagnostic]:
+    """For a failed command that has no `-json`. The lines that quote the configuration are left out."""
+    reports = re.split(r"^(?=Error\b|Warning: )", text, flags=re.MULTILINE)
+    errors = []
+    for report in [report for report in reports if report.startswith("Error")] or reports[-1:]:
+        summary, *paragraphs = re.split(r"\n\s*\n", report.removeprefix("Error: ").strip())
+        prose = "\n\n".join(" ".join(part.split()) for part in paragraphs if not part.startswith(" "))
+        place = re.search(r"^  on (.+) line (\d+)", report, flags=re.MULTILINE)
+        file, line = place.groups() if place else ("", "0")
+        if summary:
+            errors.append(Diagnostic(" ".join(summary.split()), prose, file=file, line=int(line)))
+    return errors

@@ -32,11 +32,12 @@ def fetch(name: str) -> None:
     _say(f"Installed {name}.")
 
 
-async def _download(name: str, prefix: Path, scratch: Path) -> None:
+async def _download(package: str, prefix: Path, scratch: Path) -> None:
+    name, wanted = tools.name_and_version(package)
     _say(f"Looking up {name}…")
     records = await rattler.solve(
         [os.environ.get("FORMWORK_TOOLS_CHANNEL", "conda-forge")],
-        [f"{name} =={tools.PINNED[name]}" if name in tools.PINNED else name],
+        [f"{name} =={wanted}" if wanted else name],
         gateway=rattler.Gateway(cache_dir=tools.tools_dir() / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

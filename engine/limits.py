@@ -18,6 +18,12 @@ class Limit(Enum):
     READ_SECONDS = "READ_TIMEOUT_SECONDS", 120
     PLAN_SECONDS = "PLAN_TIMEOUT_SECONDS", 2 * 3600
     APPLY_SECONDS = "APPLY_TIMEOUT_SECONDS", 24 * 3600
+    # How long an engine that has run out of time may take to save its state before it is killed.
+    STOP_SECONDS = "STOP_TIMEOUT_SECONDS", 300
+    # 0 means no limit.
+    RUNS_PER_PROJECT = "MAX_RUNS_PER_PROJECT", 0
+    LEASE_SECONDS = "LEASE_SECONDS", 45
+    STATE_RETRIES = "MAX_STATE_RETRIES", 12
 
     @property
     def setting(self) -> str:

@@ -85,6 +85,11 @@ def resource_changes(plan: dict[str, Any], masker: Masker) -> list[ResourceChang
     return changes
 
 
+def attribute_changes(before: Any, after: Any) -> list[AttributeChange]:
+    """What differs between two values, with nothing hidden."""
+    return list(_differences(_Side(before, False), _Side(after, False), (), [], Masker()))
+
+
 def marked_secrets(plan: dict[str, Any]) -> list[Any]:
     """Every value marked sensitive, since a copy elsewhere in the plan may have lost the mark."""
     sides = (side for resource in plan.get("resource_changes", []) for side in _sides(resource["change"]))

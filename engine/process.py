@@ -1,18 +1,18 @@
-"""The one place that starts a program on a module's behalf."""
+"""The one place that starts the engine on a module's behalf."""
 
 import os
 import re
-import signal
-import subprocess
 import tempfile
-import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Protocol
 
-from engine import tools, values
+from engine import sandbox, tools, values
+from engine.errors import EngineError
+from engine.jobs import Command, Job, Watcher
+from engine.programs import READER, Program
 
 INHERITED = (
     *("PATH", "LANG", "LC_ALL", "TZ"),
@@ -24,17 +24,9 @@ _RESERVED = re.compile(
     r"PATH|HOME|TMPDIR|LD_.*|DYLD_.*|TF_HTTP_.*|TF_CLI_.*|TF_LOG.*|TF_PLUGIN_CACHE_.*|TF_ENCRYPTION"
     r"|TF_DATA_DIR|TF_WORKSPACE|TF_INPUT|TF_STATE_PERSIST_INTERVAL|TF_REATTACH_PROVIDERS"
 )
-TICK_SECONDS = 0.2
-# How long an interrupted engine may take to save its state before it is killed.
-GRACE_SECONDS = 300
-
-
-class Watcher(Protocol):
-    def see(self, lines: list[str]) -> None:
-        """Take the lines written since the last call."""
-
-    def wants_stop(self) -> bool:
-        """Asked on every tick, also after the program was told to stop."""
+# The same on every worker, because a plan can hold absolute paths.
+_INSIDE = Path("/formwork")
+_KILLED = -1
 
 
 @dataclass(frozen=True)
@@ -50,120 +42,122 @@ def is_reserved(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Engine:
-    """OpenTofu, with a working folder and an environment that holds nothing of the portal's."""
+    """The engine in `folder`. Of the portal's files it can see only `tree`, which holds that folder."""
 
+    program: Program
+    binary: Path
+    tree: Path
     folder: Path
     home: Path
-    environment: Mapping[str, str]
+    # The engine's output and configuration, out of the module's reach.
+    records: Path
+    variables: Mapping[str, str]
+    network: bool
+    is_sandboxed: bool
 
     def use_providers_from(self, *, registries: bool) -> None:
-        mirror = values.dumps(str(tools.mirror_dir()))
+        mirror = values.dumps(str(_INSIDE / "providers" if self.is_sandboxed else tools.mirror_dir()))
         methods = f"  filesystem_mirror {{\n    path = {mirror}\n  }}\n" + "  direct {}\n" * registries
-        (self.home / "cli.tfrc").write_text(f"provider_installation {{\n{methods}}}\n", encoding="utf-8")
+        (self.records / "cli.tfrc").write_text(f"provider_installation {{\n{methods}}}\n", encoding="utf-8")
 
     def capture(self, *arguments: str, timeout: float) -> Result:
         """Run a command that changes nothing outside the folder. Raises TimeoutError."""
-        with tempfile.TemporaryFile(dir=self.home) as out, tempfile.TemporaryFile(dir=self.home) as err:
-            process = _start(self._command(arguments), self.folder, self.environment, out, err)
-            try:
-                process.wait(timeout)
-            except subprocess.TimeoutExpired:
-                raise TimeoutError from None
-            finally:
-                _kill_group(process)
-            return Result(process.returncode, _read_back(out), _read_back(err))
+        job = Job(self.records / uuid.uuid4().hex)
+        job.start(self._command(arguments), errors_apart=True)
+        exit_code = job.wait(timeout)
+        stdout, stderr = (path.read_text("utf-8", "replace") for path in (job.output, job.errors))
+        return Result(_KILLED if exit_code is None else exit_code, stdout, stderr)
 
-    def follow(self, *arguments: str, watcher: Watcher) -> int:
-        return self._follow(self._command(arguments), self.environment, watcher)
+    def follow(self, *arguments: str, watcher: Watcher, job: Job | None = None) -> int | None:
+        """The exit code, or None if the engine was killed."""
+        job = job or Job(self.records / uuid.uuid4().hex)
+        job.start(self._command(arguments))
+        return job.follow(watcher)
 
-    def fetch(self, package: str, watcher: Watcher) -> int:
-        return self._follow(tools.fetch_command(package), os.environ, watcher)
+    def _command(self, arguments: Sequence[str]) -> Command:
+        if not self.is_sandboxed:
+            environment = self._environment(self.home, self.records / "cli.tfrc")
+            return Command([str(self.binary), *arguments], self.folder, environment)
+        home, binary = Path("/tmp"), _INSIDE / "bin" / self.program.kind
+        confinement = sandbox.options(
+            writable={_INSIDE / "module": self.tree, home: self.home},
+            readable={
+                binary: self.binary,
+                _INSIDE / "providers": tools.mirror_dir(),
+                _INSIDE / "cli.tfrc": self.records / "cli.tfrc",
+            },
+            network=self.network,
+        )
+        folder = _INSIDE / "module" / self.folder.relative_to(self.tree)
+        environment = self._environment(home, _INSIDE / "cli.tfrc")
+        return Command([str(binary), *arguments], folder, environment, confinement)
 
-    def _command(self, arguments: Sequence[str]) -> list[str]:
-        return [str(tools.path(tools.OPENTOFU)), *arguments]
-
-    def _follow(self, command: list[str], environment: Mapping[str, str], watcher: Watcher) -> int:
-        # A file, because a closed pipe would kill the engine before it saves its state.
-        with tempfile.NamedTemporaryFile(dir=self.home) as output, open(output.name, "rb") as reader:
-            process = _start(command, self.folder, environment, output.file, output.file)
-            try:
-                _relay(process, reader, watcher)
-            except BaseException:
-                # The watcher failed, but the engine must still get to save what it made.
-                process.send_signal(signal.SIGINT)
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(GRACE_SECONDS)
-                raise
-            finally:
-                _kill_group(process)
-            return process.returncode
-
-
-@contextmanager
-def engine_in(folder: Path, variables: Mapping[str, str] | None = None) -> Iterator[Engine]:
-    # Not inside the folder: providers put sockets in TMPDIR, and socket paths must be short.
-    with tempfile.TemporaryDirectory(prefix="fw-", ignore_cleanup_errors=True) as home:
-        environment = {
+    def _environment(self, home: Path, configuration: Path) -> dict[str, str]:
+        return {
             **{name: os.environ[name] for name in INHERITED if name in os.environ},
-            **(variables or {}),
-            "HOME": home,
-            "TMPDIR": home,
-            "TF_CLI_CONFIG_FILE": f"{home}/cli.tfrc",
+            **self.variables,
+            "HOME": str(home),
+            "TMPDIR": str(home),
+            "TF_CLI_CONFIG_FILE": str(configuration),
             "TF_IN_AUTOMATION": "1",
             "TF_INPUT": "0",
             "CHECKPOINT_DISABLE": "1",
         }
-        tools.mirror_dir().mkdir(parents=True, exist_ok=True)
-        engine = Engine(folder, Path(home), environment)
+
+
+@contextmanager
+def engine_in(
+    tree: Path,
+    subfolder: str = "",
+    *,
+    program: Program = READER,
+    variables: Mapping[str, str] | None = None,
+    network: bool = False,
+    records: Path | None = None,
+) -> Iterator[Engine]:
+    is_sandboxed = sandbox.is_used()
+    with ExitStack() as cleanup:
+        records = records or cleanup.enter_context(_scratch_folder())
+        # Providers put sockets in TMPDIR, so its path must be short. In the sandbox it always is.
+        home = records / "home" if is_sandboxed else cleanup.enter_context(_scratch_folder())
+        for folder in (home, tools.mirror_dir()):
+            folder.mkdir(parents=True, exist_ok=True)
+        engine = Engine(
+            program=program,
+            binary=program.path(),
+            tree=tree,
+            folder=tree / subfolder,
+            home=home,
+            records=records,
+            variables=variables or {},
+            network=network,
+            is_sandboxed=is_sandboxed,
+        )
         engine.use_providers_from(registries=False)
         yield engine
 
 
 @contextmanager
-def scratch_engine() -> Iterator[Engine]:
-    with tempfile.TemporaryDirectory(prefix="formwork-") as folder, engine_in(Path(folder)) as engine:
-        yield engine
+def scratch_engine(program: Program = READER) -> Iterator[Engine]:
+    with _scratch_folder() as records:
+        (records / "module").mkdir()
+        with engine_in(records / "module", program=program, records=records) as engine:
+            yield engine
 
 
-def _start(
-    command: list[str], folder: Path, environment: Mapping[str, str], stdout: IO[bytes], stderr: IO[bytes]
-) -> subprocess.Popen[bytes]:
-    # Its own session keeps a terminal's Ctrl-C and hang-up away from it.
-    return subprocess.Popen(
-        command,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=stdout,
-        stderr=stderr,
-        start_new_session=True,
-    )
+def identify(program: Program) -> tuple[str, str]:
+    """The kind and version that a program says it is."""
+    try:
+        with scratch_engine(program) as engine:
+            said = engine.capture("version", timeout=30).stdout
+    except OSError:
+        said = ""
+    if not (match := re.match(r"(OpenTofu|Terraform) v(\d+\.\d+\.\d+)\n", said)):
+        raise EngineError("This program does not answer as a release of OpenTofu or Terraform does.")
+    return match[1].lower(), match[2]
 
 
-def _relay(process: subprocess.Popen[bytes], reader: IO[bytes], watcher: Watcher) -> None:
-    unfinished, kill_at = b"", None
-    while process.returncode is None:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(TICK_SECONDS)
-        *lines, unfinished = (unfinished + reader.read()).split(b"\n")
-        if process.returncode is not None and unfinished:
-            lines.append(unfinished)
-        if lines:
-            watcher.see([line.decode(errors="replace") for line in lines])
-        if watcher.wants_stop() and kill_at is None:
-            # Exactly one interrupt: a second makes the engine drop what it is creating.
-            process.send_signal(signal.SIGINT)
-            kill_at = time.monotonic() + GRACE_SECONDS
-        elif kill_at is not None and time.monotonic() > kill_at:
-            _kill_group(process)
-
-
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-
-
-def _read_back(file: IO[bytes]) -> str:
-    file.seek(0)
-    return file.read().decode(errors="replace")
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="fw-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)

@@ -1,18 +1,21 @@
 """A module run as the root module: unmodified, with generated files beside it."""
 
 import io
+import os
 import re
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from engine import events, tools, values
+from engine import events, provider_locks, tools, values
 from engine.errors import EngineError
+from engine.jobs import Command, Job, Watcher
 from engine.limits import Limit
-from engine.process import Engine, Watcher, engine_in
+from engine.process import Engine, engine_in
+from engine.programs import Program
 
 # Override files apply in name order, and the last one wins.
 GENERATED_PREFIX = "zzz_formwork_"
@@ -21,15 +24,17 @@ _PROVIDERS = f"{GENERATED_PREFIX}providers.tf"
 _VALUES = f"{GENERATED_PREFIX}values.tfvars.json"
 _EPHEMERAL_VALUES = f"{GENERATED_PREFIX}ephemeral.tfvars.json"
 _PLAN = f"{GENERATED_PREFIX}plan"
+_EVERY_VALUE = (f"-var-file={_VALUES}", f"-var-file={_EPHEMERAL_VALUES}")
 UNMARKED_OUTPUT = "Output refers to sensitive values"
+_MOST_LINES_HELD = 2000
 
 
 class Failed(EngineError):
-    """The engine exited with an error, or was stopped."""
+    """The engine exited with an error, or was stopped. An exit code of None means that it was killed."""
 
-    def __init__(self, exit_code: int, errors: list[events.Diagnostic]) -> None:
+    def __init__(self, exit_code: int | None, errors: list[events.Diagnostic]) -> None:
         super().__init__(f"The engine ended with exit code {exit_code}.")
-        self.errors = errors
+        self.exit_code, self.errors = exit_code, errors
 
 
 @dataclass(frozen=True)
@@ -44,103 +49,166 @@ class StateBackend:
             "TF_HTTP_ADDRESS": self.address,
             "TF_HTTP_USERNAME": "run",
             "TF_HTTP_PASSWORD": self.token,
-            "TF_HTTP_RETRY_MAX": "12",
+            "TF_HTTP_RETRY_MAX": str(Limit.STATE_RETRIES.get()),
             "TF_HTTP_RETRY_WAIT_MAX": "15",
         }
 
 
 @dataclass
 class _Attempt:
-    """Holds back the output of a command that may be tried again in another way."""
+    """Collects one command's errors on their way to the watcher."""
 
     watcher: Watcher
-    lines: list[str] = field(default_factory=list)
-    live: bool = False
+    # Plain text is held back: it is advice for people at a terminal, and it quotes the configuration.
+    is_json: bool
+    errors: list[events.Diagnostic] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    exit_code: int | None = None
 
     def see(self, lines: list[str]) -> None:
-        errors = [line for line in lines if '"diagnostic"' in line]
-        self.lines += errors if self.live else lines
-        if self.live:
+        if self.is_json:
+            found = events.errors_in([line for line in lines if '"diagnostic"' in line])
+            self.errors = (self.errors + found)[-events.MOST_ERRORS :]
             self.watcher.see([line for line in lines if UNMARKED_OUTPUT not in line])
+        else:
+            self.text = (self.text + lines)[-_MOST_LINES_HELD:]
 
     def wants_stop(self) -> bool:
         return self.watcher.wants_stop()
 
+    def wants_kill(self) -> bool:
+        return self.watcher.wants_kill()
+
+    def require_success(self) -> None:
+        if self.exit_code == 0:
+            return
+        if not self.is_json:
+            self.errors = events.errors_in_text("\n".join(self.text))
+            self.watcher.see([f"Error: {error}" for error in self.errors])
+        raise Failed(self.exit_code, self.errors)
+
 
 @dataclass(frozen=True)
 class RootModule:
-    tree: Path
     engine: Engine
     watcher: Watcher
 
     def write_inputs(self, inputs: values.Values, ephemeral: set[str], provider_blocks: str) -> None:
-        self._write(_VALUES, {name: value for name, value in inputs.items() if name not in ephemeral})
-        self._write(_EPHEMERAL_VALUES, {name: value for name, value in inputs.items() if name in ephemeral})
+        self._write_json(_VALUES, {name: value for name, value in inputs.items() if name not in ephemeral})
+        self._write_json(_EPHEMERAL_VALUES, {name: inputs[name] for name in inputs if name in ephemeral})
         self._write_override(sensitive_outputs=[])
         if provider_blocks:
-            (self.engine.folder / _PROVIDERS).write_text(provider_blocks, encoding="utf-8")
+            self._own(_PROVIDERS).write_text(provider_blocks, encoding="utf-8")
+
+    def lock_providers(self, versions: dict[str, str]) -> None:
+        self._own(provider_locks.FILE).write_text(provider_locks.as_file(versions), encoding="utf-8")
+
+    def provider_versions(self) -> dict[str, str]:
+        """Those that `init` chose."""
+        lock = self._own(provider_locks.FILE)
+        return provider_locks.versions_in(lock.read_text(encoding="utf-8")) if lock.exists() else {}
 
     def init(self, *, fetch_modules: bool) -> None:
         """Try the mirror alone first, so that a module it satisfies needs no network."""
-        arguments = ("init", "-json", f"-get={str(fetch_modules).lower()}")
-        attempt = _Attempt(self.watcher)
-        exit_code = self.engine.follow(*arguments, watcher=attempt)
-        if exit_code and not tools.mirror_only() and not self.watcher.wants_stop():
+        arguments = ("init", "-no-color", f"-get={str(fetch_modules).lower()}")
+        attempt = self._follow(arguments)
+        if attempt.exit_code and not tools.mirror_only():
             self.engine.use_providers_from(registries=True)
-            attempt = _Attempt(self.watcher)
-            exit_code = self.engine.follow(*arguments, watcher=attempt)
-        # What a successful init says is advice for people at a terminal.
-        if exit_code:
-            self.watcher.see(attempt.lines)
-            raise Failed(exit_code, events.errors_in(attempt.lines))
-        settings = values.loads((self.engine.folder / ".terraform/terraform.tfstate").read_bytes())
+            attempt = self._follow(arguments)
+        attempt.require_success()
+        settings = values.loads(self._own(".terraform/terraform.tfstate").read_bytes())
         if settings["backend"]["type"] != "http" or any(settings["backend"]["config"].values()):
             raise EngineError("The module replaces the state backend, so its state would not be kept here.")
 
     def plan(self, *, destroy: bool) -> dict[str, Any] | None:
         """Save a plan and return its JSON, or None if nothing would change."""
-        arguments = ["plan", "-json", "-detailed-exitcode", f"-out={_PLAN}", f"-var-file={_VALUES}"]
-        arguments += [f"-var-file={_EPHEMERAL_VALUES}", *["-destroy"] * destroy]
-        exit_code, errors = self._follow(arguments)
-        if unmarked := [_output_name(error) for error in errors if error.summary == UNMARKED_OUTPUT]:
+        arguments = ["plan", "-json", "-detailed-exitcode", f"-out={_PLAN}", *_EVERY_VALUE]
+        arguments += ["-destroy"] * destroy
+        marked: list[str] = []
+        attempt = self._follow(arguments)
+        while unmarked := [
+            _output_name(error) for error in attempt.errors if error.summary == UNMARKED_OUTPUT
+        ]:
             # Legal in a child module, but an error in a root module until it is marked.
-            self._write_override(sensitive_outputs=unmarked)
-            exit_code, errors = self._follow(arguments)
-        if exit_code == 0:
+            if set(unmarked) <= set(marked):
+                break
+            marked += unmarked
+            self._write_override(sensitive_outputs=marked)
+            attempt = self._follow(arguments)
+        if attempt.exit_code != 2 or attempt.errors:
+            attempt.require_success()
             return None
-        if exit_code != 2 or errors:
-            raise Failed(exit_code, errors)
-        shown = self.engine.capture("show", "-json", _PLAN, timeout=Limit.READ_SECONDS.get())
+        try:
+            shown = self.engine.capture("show", "-json", _PLAN, timeout=Limit.READ_SECONDS.get())
+        except TimeoutError:
+            raise EngineError(
+                f"Reading the plan took longer than the limit ({Limit.READ_SECONDS})."
+            ) from None
         if shown.exit_code:
             raise EngineError(f"The plan could not be read. {shown.stderr}")
         return values.loads(shown.stdout)
 
-    def apply(self) -> None:
-        exit_code, errors = self._follow(["apply", "-json", f"-var-file={_EPHEMERAL_VALUES}", _PLAN])
-        if exit_code:
-            raise Failed(exit_code, errors)
+    def apply(self, job: Job) -> None:
+        # Engines without ephemeral variables refuse any values beside a saved plan.
+        has_ephemeral = values.loads(self._own(_EPHEMERAL_VALUES).read_bytes())
+        arguments = ["apply", "-json", *[f"-var-file={_EPHEMERAL_VALUES}"] * bool(has_ephemeral), _PLAN]
+        self._follow(arguments, job).require_success()
+
+    def import_object(self, address: str, object_id: str, *, replacing: bool, outputs: list[str]) -> None:
+        """Not an `import` block, whose plan would also create whatever else is missing from state."""
+        if replacing:
+            self._follow(["state", "rm", "-no-color", "--", address]).require_success()
+        arguments = ["import", "-no-color", *_EVERY_VALUE, "--", address, object_id]
+        attempt = self._follow(arguments)
+        if attempt.exit_code and any(UNMARKED_OUTPUT in line for line in attempt.text):
+            # The next plan marks only those that need it.
+            self._write_override(sensitive_outputs=outputs)
+            attempt = self._follow(arguments)
+        attempt.require_success()
+        self.watcher.see([f"{address}: Import complete"])
 
     def bundle(self) -> bytes:
         """All that applying the plan needs. Providers are installed again from the lock file."""
-        buffer = io.BytesIO()
+        buffer, size = io.BytesIO(), 0
+
+        def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+            nonlocal size
+            if member.isdev() or member.name.endswith("/.terraform/providers"):
+                return None
+            if (size := size + member.size) > Limit.UNPACKED_BYTES.get():
+                raise EngineError(f"The planned folder is larger than the limit ({Limit.UNPACKED_BYTES}).")
+            return member
+
         with tarfile.open(fileobj=buffer, mode="w") as tar:
-            tar.add(self.tree, ".", filter=_without_providers)
+            tar.add(self.engine.tree, ".", filter=wanted)
         return buffer.getvalue()
 
-    def _follow(self, arguments: list[str]) -> tuple[int, list[events.Diagnostic]]:
+    def _follow(self, arguments: Sequence[str], job: Job | None = None) -> _Attempt:
         if self.watcher.wants_stop():
             raise Failed(1, [])
-        attempt = _Attempt(self.watcher, live=True)
-        return self.engine.follow(*arguments, watcher=attempt), events.errors_in(attempt.lines)
+        attempt = _Attempt(self.watcher, is_json=arguments[1] == "-json")
+        attempt.exit_code = self.engine.follow(*arguments, watcher=attempt, job=job)
+        return attempt
 
     def _write_override(self, sensitive_outputs: list[str]) -> None:
         outputs = {name: {"sensitive": True} for name in sensitive_outputs}
-        self._write(
-            _OVERRIDE, {"terraform": {"backend": {"http": {}}}} | ({"output": outputs} if outputs else {})
-        )
+        backend: dict[str, Any] = {"terraform": {"backend": {"http": {}}}}
+        self._write_json(_OVERRIDE, backend | ({"output": outputs} if outputs else {}))
 
-    def _write(self, name: str, content: Any) -> None:
-        (self.engine.folder / name).write_text(values.dumps(content), encoding="utf-8")
+    def _write_json(self, name: str, content: Any) -> None:
+        self._own(name).write_text(values.dumps(content), encoding="utf-8")
+
+    def _own(self, name: str) -> Path:
+        path = self.engine.folder / name
+        if not is_plain(path, self.engine.tree):
+            raise EngineError(f"The module has replaced {name} with something that is not a plain file.")
+        return path
+
+
+def is_plain(path: Path, tree: Path) -> bool:
+    """Module code could leave a link to a file that it may not see, or a pipe that never ends."""
+    is_direct = Path(os.path.realpath(path)) == tree.resolve() / path.relative_to(tree)
+    return is_direct and (path.is_file() or not os.path.lexists(path))
 
 
 @contextmanager
@@ -149,26 +217,30 @@ def root_module(
     tree: Path,
     subfolder: str,
     *,
+    records: Path,
+    program: Program,
     providers: list[tuple[str, str]],
     backend: StateBackend,
     variables: Mapping[str, str],
     watcher: Watcher,
 ) -> Iterator[RootModule]:
-    """Unpack a published module or a plan's bundle. A bundle needs the path it was planned at."""
+    """Unpack a published module or a plan's bundle."""
     tree.mkdir(parents=True)
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(tree, filter="tar")
-    with engine_in(tree / subfolder, {**variables, **backend.environment()}) as engine:
-        # If one cannot be fetched, `init` tries its registry and reports what is missing.
-        for package in tools.providers_to_fetch(providers):
-            engine.fetch(package, watcher)
-        yield RootModule(tree, engine, watcher)
-
-
-def _without_providers(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if member.name.endswith("/.terraform/providers") else member
+    # If a provider cannot be fetched, `init` tries its registry and reports what is missing.
+    missing = [] if program.own_path or tools.is_at_hand(program.name) else [program.name]
+    for index, package in enumerate(missing + tools.providers_to_fetch(providers)):
+        job = Job(records / f"fetch-{index}")
+        job.start(Command(tools.fetch_command(package), records, os.environ))
+        job.follow(watcher)
+    environment = {**variables, **backend.environment()}
+    with engine_in(
+        tree, subfolder, program=program, variables=environment, network=True, records=records
+    ) as engine:
+        yield RootModule(engine, watcher)
 
 
 def _output_name(error: events.Diagnostic) -> str:
-    """The engine gives `output "name"` for native files and `output.name` for JSON."""
-    return re.sub(r'^output[ .]"?|"$', "", error.context)
+    """The last word, in `output "name"` as in JSON's `"name": {`."""
+    return ["", *re.findall(r"[\w-]+", error.lead)][-1]

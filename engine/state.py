@@ -7,6 +7,8 @@ from engine import values
 from engine.errors import EngineError
 from engine.masking import Masker
 
+_FORMAT = 4
+
 
 class Resource(TypedDict):
     address: str
@@ -31,9 +33,15 @@ def read_state(content: bytes, masker: Masker) -> State:
     """Summarise a state. An output that holds a known secret is sensitive, marked or not."""
     try:
         data = values.loads(content)
+        if data["version"] != _FORMAT or not 0 <= data["serial"] < 2**62:
+            raise ValueError
+        if not (
+            isinstance(data["lineage"], str) and data["lineage"].isprintable() and len(data["lineage"]) <= 100
+        ):
+            raise ValueError
         return State(
             serial=int(data["serial"]),
-            lineage=str(data["lineage"]),
+            lineage=data["lineage"],
             resources=[
                 Resource(
                     address=masker.mask(_address(resource, instance)),
@@ -51,8 +59,24 @@ def read_state(content: bytes, masker: Masker) -> State:
                 for name, output in (data.get("outputs") or {}).items()
             },
         )
-    except (ValueError, KeyError, TypeError) as error:
-        raise EngineError("This is not a state file.") from error
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise EngineError("This is not a state file of Terraform 0.12 or later, or of OpenTofu.") from error
+
+
+def objects_in(content: bytes) -> dict[str, Any]:
+    """The attributes of each managed object, by address. A deposed object stands beside its successor."""
+    return {
+        _address(resource, instance) + (f" (deposed {key})" if (key := instance.get("deposed")) else ""): (
+            instance.get("attributes") or instance.get("attributes_flat") or {}
+        )
+        for resource in values.loads(content)["resources"] or []
+        if resource["mode"] == "managed"
+        for instance in resource["instances"]
+    }
+
+
+def with_serial(content: bytes, serial: int) -> bytes:
+    return values.dumps(values.loads(content) | {"serial": serial}, indent=2).encode(errors="replace")
 
 
 def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 from engine.errors import ToolError
 from engine.versions import satisfies
 
-OPENTOFU = "opentofu"
+OPENTOFU, TERRAFORM, BUBBLEWRAP = "opentofu", "terraform", "bubblewrap"
 PROVIDER_PREFIX = "terraform-provider-"
 PINNED = {
     OPENTOFU: "1.11.5",
+    BUBBLEWRAP: "0.11.1",
     "terraform-provider-aws": "6.46.0",
     "terraform-provider-local": "2.9.0",
     "terraform-provider-null": "3.3.0",
@@ -24,7 +25,7 @@ PINNED = {
 }
 # conda-forge files every provider under hashicorp/, wherever it is really published.
 PUBLISHERS = {"postgresql": "cyrilgdn"}
-_PROGRAM_NAMES = {OPENTOFU: "tofu", "bubblewrap": "bwrap", "postgresql": "postgres"}
+_PROGRAM_NAMES = {OPENTOFU: "tofu", BUBBLEWRAP: "bwrap", "postgresql": "postgres"}
 
 
 def tools_dir() -> Path:
@@ -40,10 +41,18 @@ def mirror_only() -> bool:
     return os.environ.get("FORMWORK_PROVIDER_MIRROR_ONLY", "").lower() in {"1", "true", "yes", "on"}
 
 
-def prefix(name: str) -> Path:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name):
-        raise ToolError(f"“{name}” is not a package name. An example is terraform-provider-random.")
-    return tools_dir() / "packages" / f"{name}-{PINNED.get(name, 'unpinned')}"
+def name_and_version(package: str) -> tuple[str, str]:
+    """A package is `name` or `name=version`. The version is empty if any will do."""
+    if not (match := re.fullmatch(r"([a-z0-9][a-z0-9._-]*)(?:=([0-9][0-9.]*))?", package)):
+        raise ToolError(
+            f"“{package}” is not a package name, as terraform-provider-random or terraform=1.9.8 is."
+        )
+    return match[1], match[2] or PINNED.get(match[1], "")
+
+
+def prefix(package: str) -> Path:
+    name, version = name_and_version(package)
+    return tools_dir() / "packages" / f"{name}-{version or 'unpinned'}"
 
 
 def finished_marker(name: str) -> Path:
@@ -52,6 +61,10 @@ def finished_marker(name: str) -> Path:
 
 def is_installed(name: str) -> bool:
     return finished_marker(name).exists()
+
+
+def is_at_hand(package: str) -> bool:
+    return bool(_stand_in(package)) or is_installed(package)
 
 
 def fetch_command(name: str) -> list[str]:
@@ -65,17 +78,22 @@ def install(name: str) -> None:
         raise ToolError(f"{name} could not be fetched from conda-forge into {tools_dir()}.")
 
 
-def path(name: str) -> Path:
+def path(package: str) -> Path:
     """The program that a package provides, fetched on first need."""
-    if name == OPENTOFU and (own := os.environ.get("FORMWORK_OPENTOFU_PATH")):
+    if own := _stand_in(package):
         return Path(own).absolute()
-    install(name)
+    install(package)
+    name = name_and_version(package)[0]
     if name.startswith(PROVIDER_PREFIX):
-        return next(prefix(name).glob(f"plugins/**/{name}*"))
-    program = prefix(name) / "bin" / _PROGRAM_NAMES.get(name, name)
+        return next(prefix(package).glob(f"plugins/**/{name}*"))
+    program = prefix(package) / "bin" / _PROGRAM_NAMES.get(name, name)
     if not program.exists():
-        raise ToolError(f"{name} has no program of its own name. Its files are in {prefix(name)}.")
+        raise ToolError(f"{name} has no program of its own name. Its files are in {prefix(package)}.")
     return program
+
+
+def _stand_in(package: str) -> str:
+    return os.environ.get("FORMWORK_OPENTOFU_PATH", "") if prefix(package) == prefix(OPENTOFU) else ""
 
 
 def providers_to_fetch(requirements: Iterable[tuple[str, str]]) -> list[str]:

@@ -3,7 +3,7 @@
 import operator
 import re
 
-_CLAUSE = re.compile(r"\s*(~>|>=|<=|!=|=|>|<)?\s*v?(\d+(?:\.\d+){0,2})\s*")
+_CLAUSE = re.compile(r"\s*(~>|>=|<=|!=|=|>|<)?\s*v?(\d+(?:\.\d+){0,2})(-[\w.-]+)?(?:\+[\w.-]+)?\s*")
 _COMPARE = {
     None: operator.eq,
     "=": operator.eq,
@@ -16,7 +16,7 @@ _COMPARE = {
 
 
 def satisfies(version: str, constraint: str) -> bool:
-    """Whether a release such as 3.9.0 meets every clause. A pre-release clause is never met."""
+    """Whether a release such as 3.9.0 meets every clause."""
     have = tuple(int(part) for part in version.split("."))
     return all(_meets(have, clause) for clause in constraint.split(",") if clause.strip())
 
@@ -30,4 +30,20 @@ def _meets(have: tuple[int, ...], clause: str) -> bool:
     if match[1] == "~>":
         fixed = max(len(written) - 1, 1)
         return have >= wanted and have[:fixed] == written[:fixed]
-    return bool(_COMPARE[match[1]](have, wanted))
+    # A pre-release comes just before its release.
+    return bool(_COMPARE[match[1]]((*have, 0), (*wanted, -bool(match[3]))))
+
+
+def is_release(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}", text))
+
+
+def admits_a_supported_engine(constraint: str) -> bool:
+    """Whether any release from 1.0 on could meet it. It tries each number named, and the next."""
+    named = [(*map(int, text.split(".")), 0, 0)[:3] for text in re.findall(r"\d+(?:\.\d+){0,2}", constraint)]
+    candidates = [
+        (major, minor, patch + step) for major, minor, patch in [(1, 0, 0), *named] for step in (0, 1)
+    ]
+    return any(
+        release >= (1,) and satisfies(".".join(map(str, release)), constraint) for release in candidates
+    )

@@ -22,7 +22,7 @@ class Channel(filesystem.Channel):
     def control_folder(self) -> Path:
         return self.data_folder_in.parent
 
-    def _put(self, queue: str, payload: Any, **options: Any) -> None:
+    def _put(self, queue: str, payload: Any, **options: Any) -> None:  # type: ignore[override]
         # kombu's own version lets a worker read a message before it is written.
         draft = self.data_folder_in / f"{time.time_ns()}_{uuid.uuid4()}.tmp"
         draft.write_text(dumps(payload))

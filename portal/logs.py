@@ -46,7 +46,7 @@ def configure(options: dict[str, str]) -> None:
 
 def _log_the_pool(**_: Any) -> None:
     """Celery leaves logging alone when this signal has a listener. Its pool is silent unless asked."""
-    from billiard.util import get_logger  # type: ignore[import-untyped]
+    from billiard.util import get_logger
 
     get_logger().propagate = True
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ from engine.errors import EngineError
 from engine.limits import Limit
 from engine.modules.declarations import is_configuration
 from engine.modules.schema import Input, Rule, Schema
-from engine.process import Engine, scratch_engine
+from engine.process import scratch_engine
+from engine.programs import READER, Program
 
 _VARIABLES, _LOCALS, _VALUES = "variables.tf.json", "locals.tf.json", "answers.tfvars.json"
 _WRONG_TYPE = re.compile(r"not suitable for var\..*?: (.*?)(?: Invalid value defined at .*)?$", re.DOTALL)
+# Earlier ones take only a literal as a rule's message.
+_READS_OUR_RULES_FROM = (1, 2)
 MISSING = "A value is required."
 
 
@@ -30,6 +33,7 @@ def check_values(
     *,
     unreadable: Collection[str] = (),
     lay_out_files: Callable[[Path], Path] | None = None,
+    program: Program = READER,
 ) -> list[Fault]:
     """All faults, at most one per variable, in the module's order.
 
@@ -50,7 +54,7 @@ def check_values(
         name for name in schema.inputs if name in sound and (name in given or name in used or rules[name])
     ]
     if names:
-        messages |= _ask_engine(schema, names, rules, given, lay_out_files)
+        messages |= _ask_engine(schema, names, rules, given, lay_out_files, program)
     return [
         Fault(name, messages[name])
         for name in (*schema.inputs, *sorted(given.keys() - schema.inputs.keys()))
@@ -77,13 +81,15 @@ def _ask_engine(
     rules: dict[str, list[Rule]],
     given: values.Values,
     lay_out_files: Callable[[Path], Path] | None,
+    program: Program,
 ) -> dict[str, str]:
     every_rule = [(name, rule) for name in names for rule in rules[name]]
     # A local that cannot be computed is blamed on a variable whose rule needs it.
     local_users = {local: name for name, rule in reversed(every_rule) for local in rule.locals}
-    with scratch_engine() as engine:
+    # Engines differ, as in whether `||` stops early, so it is the one that will run the module.
+    with scratch_engine(program if program.release >= _READS_OUR_RULES_FROM else READER) as engine:
         if lay_out_files and any(rule.reads_files for _, rule in every_rule):
-            engine = Engine(lay_out_files(engine.folder), engine.home, engine.environment)
+            engine = replace(engine, folder=lay_out_files(engine.folder))
             for path in filter(is_configuration, engine.folder.iterdir()):
                 path.unlink()
         declared = {name: _declaration(schema.inputs[name], rules[name]) for name in names}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from engine.errors import ModuleError
 from engine.modules.outline import Block, Expression, outline
+from engine.versions import admits_a_supported_engine
 
 _CONFIGURATION = re.compile(r"(?P<stem>[^.].*)\.(?P<language>tf|tofu)(?P<json>\.json)?")
 
@@ -16,13 +17,15 @@ class Declarations:
     locals: dict[str, Expression] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
     configured_providers: set[str] = field(default_factory=set)
+    # (place, constraint)
+    required_versions: list[tuple[str, str]] = field(default_factory=list)
 
 
 def is_configuration(path: Path) -> bool:
     return bool(_CONFIGURATION.fullmatch(path.name)) and path.is_file()
 
 
-def read_declarations(folder: Path) -> Declarations:
+def read_declarations(folder: Path, *, is_root: bool = True) -> Declarations:
     found = Declarations()
     for path in sorted(_loaded_files(folder), key=_load_order):
         # Not read as text: the engine keeps a heredoc's CRLF.
@@ -36,8 +39,21 @@ def read_declarations(folder: Path) -> Declarations:
             elif block.kind == "provider" and "alias" not in block.attributes:
                 found.configured_providers.add(block.labels[0])
             elif block.kind == "terraform":
-                _refuse_own_state_handling(block, _is_override(path))
+                if is_root:
+                    _refuse_own_state_handling(block, _is_override(path))
+                if required := block.attributes.get("required_version"):
+                    earlier = [] if _is_override(path) else found.required_versions
+                    found.required_versions = [*earlier, (block.place, _constraint(required))]
+    for place, constraint in found.required_versions:
+        if not admits_a_supported_engine(constraint):
+            raise ModuleError(
+                f"{place}: required_version is “{constraint}”, but engines here are 1.0 or later."
+            )
     return found
+
+
+def _constraint(required: Expression) -> str:
+    return ", ".join(clause.strip() for clause in re.findall(r"[~<>=!]*\s*v?\d[\w.+-]*", required.source))
 
 
 def _refuse_own_state_handling(settings: Block, in_override: bool) -> None:

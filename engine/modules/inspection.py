@@ -2,6 +2,8 @@
 
 import json
 import posixpath
+import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,24 +18,27 @@ from engine.modules.hints import add_hints
 from engine.modules.rules import early_rules
 from engine.modules.schema import Input, Output, Provider, Schema
 from engine.modules.types import Type
-from engine.process import Engine, Result, engine_in
+from engine.process import Engine, Result, engine_in, scratch_engine
 from engine.root_module import UNMARKED_OUTPUT
 
 _MOST_ERRORS_SHOWN = 10
-_OLD_SYNTAX = "Invalid quoted type constraints"
+_OLD_SYNTAX = re.compile(
+    r"Invalid quoted type constraints|Did you mean to define argument \"(default|tags)\""
+)
 _OLD_SYNTAX_ADVICE = (
     "This module is written for Terraform 0.11 or earlier. Run `terraform 0.12upgrade` on it with "
-    'Terraform 0.12, or unquote the types by hand: "string" becomes string, "list" list(string) and '
-    '"map" map(string).'
+    'Terraform 0.12, or by hand: the type "string" becomes string, "list" list(string) and '
+    '"map" map(string), and a block such as `default {` becomes `default = {`.'
 )
 # Faults only while the module stands alone: a run marks such outputs and adds the admin's providers.
 _CURED_IN_A_RUN = {UNMARKED_OUTPUT, "Provider configuration not present", "Invalid provider configuration"}
 
 
-def inspect_module(tree: Path, subfolder: str = "") -> Schema:
+def inspect_module(tree: Path, subfolder: str = "", *, may_leave_tree: bool = False) -> Schema:
     """Read the module and the local modules it calls. Nothing in the tree is changed."""
     folder = tree / subfolder
-    shown = dict(_show_with_children(tree, subfolder, "", ()))
+    found = list(_show_with_children(tree, subfolder, "", (), may_leave_tree))
+    shown = {prefix: module for prefix, _, module in found}
     root = shown[""]["root_module"]
     declarations = read_declarations(folder)
     addresses = {resource["address"] for resource in root.get("resources", [])}
@@ -62,6 +67,7 @@ def inspect_module(tree: Path, subfolder: str = "") -> Schema:
             }
         ),
         rule_locals={name: declarations.locals[name].json for name in sorted(used_locals)},
+        required_version=_required_version(declarations, {tree / child for _, child, _ in found[1:]}),
     )
 
 
@@ -69,7 +75,7 @@ def validate_module(tree: Path, subfolder: str, schema: Schema) -> None:
     """Check references and arguments too, where that needs no network. This writes into the tree."""
     if schema.remote_modules:
         return
-    with engine_in(tree / subfolder) as engine:
+    with engine_in(tree, subfolder) as engine:
         if _capture(engine, "init", "-backend=false").exit_code == 0:
             errors = [error for error in _validate(engine) if error.summary not in _CURED_IN_A_RUN]
             if errors:
@@ -77,25 +83,29 @@ def validate_module(tree: Path, subfolder: str, schema: Schema) -> None:
 
 
 def _show_with_children(
-    tree: Path, subfolder: str, prefix: str, callers: tuple[str, ...]
-) -> Iterator[tuple[str, dict[str, Any]]]:
+    tree: Path, subfolder: str, prefix: str, callers: tuple[str, ...], may_leave_tree: bool
+) -> Iterator[tuple[str, str, dict[str, Any]]]:
     module = _show(tree, subfolder)
-    yield prefix, module
+    yield prefix, subfolder, module
     for name, source in _calls(module).items():
         if _is_local(source):
             child = posixpath.normpath(posixpath.join(subfolder, source))
-            if child.startswith("..") and not (tree / child).is_dir():
+            if child.split("/")[0] == ".." and not may_leave_tree:
                 raise ModuleError(f"Module “{name}” is in {source}, which is outside the archive.")
             if child in callers:
                 raise ModuleError(f"Module “{name}” in {source} calls itself.")
-            yield from _show_with_children(tree, child, f"{prefix}module.{name}.", (*callers, child))
+            yield from _show_with_children(
+                tree, child, f"{prefix}module.{name}.", (*callers, child), may_leave_tree
+            )
 
 
 def _show(tree: Path, subfolder: str) -> dict[str, Any]:
     folder = tree / subfolder
     if not folder.is_dir() or not any(map(is_configuration, folder.iterdir())):
         raise ModuleError(f"There is no .tf or .tofu file in {subfolder or folder}.")
-    with engine_in(folder) as engine:
+    with scratch_engine() as engine:
+        for path in filter(is_configuration, folder.iterdir()):
+            shutil.copyfile(path, engine.folder / path.name)
         result = _capture(engine, "show", "-json", "-no-color", "-module=.")
         if result.exit_code:
             # `show` reports only as text; `validate` gives the same faults with file and line.
@@ -127,7 +137,7 @@ def _refusal(errors: list[Diagnostic], subfolder: str) -> ModuleError:
         for error in sorted(errors, key=lambda error: (error.file, error.line))
     ]
     lines = [str(error) for error in located[:_MOST_ERRORS_SHOWN]]
-    if any(error.summary == _OLD_SYNTAX for error in errors):
+    if any(_OLD_SYNTAX.search(str(error)) for error in errors):
         lines.append(_OLD_SYNTAX_ADVICE)
     return ModuleError("\n".join(lines))
 
@@ -169,6 +179,13 @@ def _providers(modules: list[dict[str, Any]], declarations: Declarations) -> lis
             if (constraint := shown.get("version_constraint", "")) not in provider.constraint:
                 provider.constraint = ", ".join(filter(None, (provider.constraint, constraint)))
     return [provider for source, provider in found.items() if not source.startswith("terraform.io/builtin/")]
+
+
+def _required_version(root: Declarations, children: set[Path]) -> str:
+    modules = [root, *(read_declarations(child, is_root=False) for child in sorted(children))]
+    return ", ".join(
+        dict.fromkeys(text for module in modules for _, text in module.required_versions if text)
+    )
 
 
 def _calls(module: dict[str, Any]) -> dict[str, str]:

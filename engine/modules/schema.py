@@ -57,6 +57,8 @@ class Schema:
     providers: list[Provider]
     remote_modules: list[str]
     rule_locals: dict[str, Any]
+    # What the module, and the local modules it calls, ask of the engine's version.
+    required_version: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
@@ -70,6 +72,7 @@ class Schema:
             providers=[Provider(**item) for item in data["providers"]],
             remote_modules=data["remote_modules"],
             rule_locals=data["rule_locals"],
+            required_version=data["required_version"],
         )
 
 

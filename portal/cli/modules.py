@@ -38,7 +38,7 @@ def check(folder: Path, values_file: Path) -> int:
 
 def _read(folder: Path) -> Schema:
     """Refuses what publishing would refuse."""
-    schema = inspect_module(folder.absolute())
+    schema = inspect_module(folder.absolute(), may_leave_tree=True)
     with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
         validate_module(_copy(folder, Path(scratch)), "", schema)
     return schema

@@ -1,20 +1,21 @@
 """The three kinds of process: web, worker and scheduler."""
 
 import logging
-import os
 import signal
-import socket
-import threading
 import time
+import warnings
 from typing import Any
 
+from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 from django.core.wsgi import get_wsgi_application
-from django.db import DatabaseError, connection
 from gunicorn.app.base import BaseApplication
 
+from engine import sandbox
 from portal.celery import app
+from portal.cli.housekeeping import Housekeeper
 from provisioning.runs import queue
+from provisioning.runs.outages import riding_out_an_outage
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class _WebServer(BaseApplication):
 
 
 def web(host: str, port: int) -> None:
+    announce_sandbox()
     _WebServer(
         {
             "bind": authority(host, port),
@@ -52,35 +54,32 @@ def web(host: str, port: int) -> None:
 
 
 def worker(workers: int) -> None:
-    name = f"{socket.gethostname()}:{os.getpid()}"
-    stopping = threading.Event()
-
-    def report() -> None:
-        while not stopping.is_set():
-            try:
-                queue.report_worker(name, workers)
-            except DatabaseError:
-                logger.exception("The worker could not report to the database.")
-            # The pool forks from this process, and a connection must not be carried into a fork.
-            connection.close()
-            stopping.wait(queue.HEARTBEAT.total_seconds() * 2)
-
-    worker_ready.connect(lambda **_: threading.Thread(target=report, daemon=True).start(), weak=False)
-    worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
+    """On SIGTERM it takes no more work, and ends when the phases that it has started have."""
+    announce_sandbox()
+    # Celery's warning about running as root is for pickled messages, which are not accepted.
+    warnings.simplefilter("ignore", SecurityWarning)
+    housekeeper = Housekeeper(workers)
+    worker_ready.connect(lambda **_: housekeeper.start(), weak=False)
+    worker_shutting_down.connect(lambda **_: setattr(housekeeper, "is_draining", True), weak=False)
     options = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
     try:
         app.start(["--quiet", "worker", f"--concurrency={workers}", *options])
     finally:
-        stopping.set()
-        queue.forget_worker(name)
+        housekeeper.stop()
 
 
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     while True:
-        try:
+        with riding_out_an_outage():
             queue.sweep()
-        except DatabaseError:
-            logger.exception("The sweep could not reach the database.")
-            connection.close()
         time.sleep(queue.SWEEP_EVERY.total_seconds())
+
+
+def announce_sandbox() -> None:
+    """Raises if a sandbox is required and there is none."""
+    if not sandbox.is_used():
+        logger.warning(
+            "Modules run WITHOUT a sandbox, so they can read Formwork's database and keys. %s",
+            sandbox.obstacle(),
+        )

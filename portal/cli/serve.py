@@ -10,17 +10,20 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from billiard.util import set_pdeathsig
 from django.conf import settings
 from django.urls import reverse
 
 from core.services import accounts
-from engine import tools
+from engine import sandbox, tools
 from engine.errors import ToolError
 from portal.cli.database import migrate
 from portal.cli.processes import authority
 from provisioning.nocode import examples as shipped
 from provisioning.runs import queue
 from provisioning.runs.models import Worker
+from provisioning.runs.outages import persistently
+from provisioning.runs.workers import live_slots, worker_name
 
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _RESTART_AFTER_SECONDS = 2
@@ -37,7 +40,12 @@ class _Child:
         # In a session of its own, so that Ctrl-C reaches only `serve`, which stops things in order.
         command = [sys.executable, "-P", "-m", "portal.cli", *self.arguments]
         self.process = subprocess.Popen(
-            command, env=self.environment, stdin=subprocess.DEVNULL, start_new_session=True
+            command,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            # If `serve` is killed, they must not stay behind and hold the port.
+            preexec_fn=(lambda: set_pdeathsig(signal.SIGTERM)) if sys.platform == "linux" else None,
         )
         self.started_at = time.monotonic()
 
@@ -81,8 +89,10 @@ def _require_free(host: str, port: int) -> None:
 def _prepare(examples: bool) -> None:
     _say(f"Data folder: {settings.DATA_DIR}")
     migrate()
-    Worker.objects.filter(name__startswith=f"{socket.gethostname()}:").delete()
+    Worker.objects.filter(name__startswith=worker_name()).delete()
     tools.path(tools.OPENTOFU)
+    if sandbox.is_used():
+        _say("Modules run in a sandbox.")
     for package in shipped.PACKAGES_FOR_FIRST_ORDER if examples else ():
         try:
             tools.install(package)
@@ -95,8 +105,7 @@ def _prepare(examples: bool) -> None:
 def _run(host: str, port: int, workers: int) -> None:
     local = (_EVERY_ADDRESS.get(host, host), port)
     url = f"http://{authority(*local)}"
-    # Celery's warning about running as root is for pickled messages, which are not used.
-    environment = {"FORMWORK_INTERNAL_URL": url, "C_FORCE_ROOT": "1", **os.environ}
+    environment = {"FORMWORK_INTERNAL_URL": url, **os.environ}
     web = _Child(["web", f"--host={host}", f"--port={port}"], environment)
     worker = _Child(["worker", f"--workers={workers}"], environment)
     scheduler = _Child(["scheduler"], environment)
@@ -111,13 +120,13 @@ def _run(host: str, port: int, workers: int) -> None:
         while not signals:
             for child in children:
                 child.restart_if_dead()
-            if not announced and _is_listening(local) and queue.live_slots():
+            if not announced and _is_listening(local) and persistently(live_slots):
                 announced = True
                 _announce(settings.PUBLIC_URL or url)
             time.sleep(0.5 if announced else 0.05)
         _say("Stopping…")
         worker.process.terminate()
-        _drain(web, signals)
+        _drain([web, scheduler], signals)
     finally:
         # The web server goes last: an engine that is stopping sends its state there.
         for child in reversed(children):
@@ -125,21 +134,23 @@ def _run(host: str, port: int, workers: int) -> None:
     _say("Formwork has stopped.")
 
 
-def _drain(web: _Child, signals: list[int]) -> None:
+def _drain(needed: list[_Child], signals: list[int]) -> None:
     grace = settings.SHUTDOWN_GRACE_SECONDS
-    if count := queue.running().count():
+    own = queue.running().filter(worker__startswith=worker_name())
+    if count := persistently(own.count):
         _say(f"Waiting up to {grace} s for {count} run(s). Press Ctrl-C again to interrupt them now.")
     # `make` and a terminal may both pass on the same Ctrl-C.
     time.sleep(0.3)
     signals.clear()
     deadline, interrupted = time.monotonic() + grace, False
-    while queue.running().exists():
+    while persistently(own.exists):
         if signals or time.monotonic() > deadline:
             if not interrupted:
                 _say("Interrupting the runs. Each saves its state first.")
             interrupted = True
-            queue.interrupt_all()
-        web.restart_if_dead()
+            persistently(lambda: queue.interrupt(own))
+        for child in needed:
+            child.restart_if_dead()
         time.sleep(0.2)
 
 

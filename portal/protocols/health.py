@@ -2,7 +2,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from provisioning.runs.queue import live_slots
+from provisioning.runs.workers import live_slots
 
 
 @login_not_required

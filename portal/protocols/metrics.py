@@ -10,8 +10,8 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
 
-from provisioning.runs import queue
-from provisioning.runs.models import QUEUED, RUNNING, Run, Status, Worker
+from provisioning.runs.models import QUEUED, RUNNING, Run, Status
+from provisioning.runs.workers import live_slots, live_workers
 
 
 @login_not_required
@@ -47,7 +47,6 @@ def _gauges() -> Iterator[tuple[str, str, dict[str, float]]]:
     yield "queue_depth", "Plans and applies that wait for a worker.", {"": line["depth"]}
     yield "queue_oldest_wait_seconds", "How long the oldest of them has waited.", {"": max(waited, 0)}
 
-    workers = Worker.objects.filter(seen_at__gt=now - queue.LEASE)
-    yield "workers", "Workers that have reported recently.", {"": workers.count()}
-    yield "worker_slots", "How many plans and applies can run at once.", {"": queue.live_slots()}
+    yield "workers", "Workers that have reported recently.", {"": live_workers().count()}
+    yield "worker_slots", "How many plans and applies can run at once.", {"": live_slots()}
     yield "worker_slots_busy", "How many are running.", {"": sum(runs.get(status, 0) for status in RUNNING)}

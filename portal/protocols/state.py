@@ -3,6 +3,7 @@
 import base64
 
 from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
@@ -12,7 +13,7 @@ from engine.errors import EngineError
 from engine.limits import Limit
 from provisioning.runs.models import Status
 from provisioning.runs.queue import run_with_token
-from provisioning.workspaces.services import store_state
+from provisioning.workspaces.services import store_state, take_turn
 
 
 @login_not_required
@@ -35,7 +36,12 @@ def state(request: HttpRequest, run_id: str) -> HttpResponse:
     if len(content) > Limit.STATE_BYTES.get():
         return _refusal(f"The state is larger than the limit ({Limit.STATE_BYTES}).", 413)
     try:
-        store_state(run.workspace, content, run_id=run.pk, masker=run.masker)
+        with transaction.atomic():
+            # The run may have been given up for lost while the state was on its way.
+            take_turn(run.workspace)
+            if run_with_token(run_id, _password(request)) is None:
+                return _refusal("The run has ended.", 409)
+            store_state(run.workspace, content, run_id=run.pk, masker=run.masker)
     except (EngineError, Refused) as error:
         return _refusal(str(error), 409)
     return HttpResponse()

@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy
 from engine.modules.schema import Input
 from engine.modules.types import Type
 from portal.web.answers.entries import as_posted
+from portal.web.engine_field import engine_field
 from portal.web.forms import Form, rows_field, text_area
 from portal.web.setting_values import (
     is_plain_list,
@@ -61,6 +62,7 @@ class ListingForm(Form):
             projects=organization.projects.all(),
             provider_configurations=organization.provider_configurations.all(),
         )
+        self.fields["engine"] = engine_field(offering.engine, _("The newest that the module allows"))
         if not organization.provider_configurations.exists():
             del self.fields["provider_configurations"]
 

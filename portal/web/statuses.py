@@ -17,6 +17,7 @@ PURPOSES = {
     Purpose.UPGRADE: gettext_lazy("Upgrade"),
     Purpose.DELETE: gettext_lazy("Delete"),
     Purpose.DESTROY: gettext_lazy("Destroy"),
+    Purpose.IMPORT: gettext_lazy("Import"),
 }
 _ICONS = {
     "busy": "loader-circle",
@@ -42,6 +43,8 @@ def run_badge(run: Run) -> Badge:
         return Badge(_("Stopping"), "busy")
     if run.is_destroy:
         checking, working, done = _("Checking what will be deleted"), _("Deleting"), _("Deleted")
+    elif run.purpose == Purpose.IMPORT:
+        checking, working, done = _("Preparing"), _("Importing"), _("Imported")
     elif run.purpose == Purpose.ORDER:
         checking, working, done = _("Checking what will be created"), _("Creating"), _("Ready")
     else:
@@ -51,7 +54,7 @@ def run_badge(run: Run) -> Badge:
         Status.PLAN_QUEUED: Badge(_("Waiting to start"), "busy"),
         Status.PLANNING: Badge(checking, "busy"),
         Status.PLANNED: Badge(
-            _("Waiting for unlock")
+            _("Waiting for an admin")
             if run.auto_apply or run.confirmed_by_id
             else _("Waiting for confirmation"),
             "act",
@@ -84,6 +87,8 @@ def workspace_badge(workspace: Workspace, run: Run) -> Badge:
     """`run` is the one that `leading_runs` gives."""
     if workspace.archived_at:
         return Badge(_("Deleted"), "quiet")
+    if workspace.held_by_run:
+        return Badge(_("Waiting for an admin"), "act")
     if run.is_destroy and run.has_succeeded:
         return Badge(_("Destroyed"), "quiet")
     if run.status == Status.ERRORED and run.purpose != Purpose.ORDER:
@@ -96,7 +101,7 @@ def leading_runs(workspaces: Iterable[Workspace]) -> dict[str, Run]:
 
     That is the one under way, else the last that had an effect or failed, else the last.
     """
-    own = Run.objects.filter(workspace=OuterRef("pk"))
+    own = Run.objects.filter(workspace=OuterRef("pk")).exclude(purpose=Purpose.IMPORT)
     harmless = Q(status__in=(Status.DISCARDED, Status.CANCELED), apply_started_at=None)
     candidates = (
         own.unfinished().order_by("number"),

@@ -12,8 +12,11 @@ from portal.web.views import (
     people,
     projects,
     providers,
+    recovery,
     registry,
     runs,
+    states,
+    system,
     variables,
     workspaces,
 )
@@ -43,8 +46,15 @@ urlpatterns = [
     path("workspaces/<pk>/settings/", workspaces.settings, name="workspace_settings"),
     path("workspaces/<pk>/lock/", workspaces.lock, name="lock_workspace"),
     path("workspaces/<pk>/unlock/", workspaces.unlock, name="unlock_workspace"),
-    path("workspaces/<pk>/states/", workspaces.states, name="workspace_states"),
-    path("states/<pk>/download/", workspaces.download_state, name="download_state"),
+    # State
+    path("workspaces/<pk>/states/", states.states, name="workspace_states"),
+    path("states/<pk>/", states.compare, name="compare_state"),
+    path("states/<pk>/download/", states.download, name="download_state"),
+    path("states/<pk>/roll-back/", states.roll_back, name="roll_back_state"),
+    path("workspaces/<pk>/review/", recovery.review, name="review_workspace"),
+    path("workspaces/<pk>/release/", recovery.release, name="release_workspace"),
+    path("strays/<pk>/import/", recovery.import_stray, name="import_stray"),
+    path("strays/<pk>/dismiss/", recovery.dismiss_stray, name="dismiss_stray"),
     # Runs
     path("runs/<pk>/", runs.run, name="run"),
     path("runs/<pk>/log/", runs.log, name="run_log"),
@@ -52,6 +62,7 @@ urlpatterns = [
     path("runs/<pk>/confirm/", runs.confirm, name="confirm_run"),
     path("runs/<pk>/discard/", runs.discard, name="discard_run"),
     path("runs/<pk>/cancel/", runs.cancel, name="cancel_run"),
+    path("runs/<pk>/force-cancel/", runs.force_cancel, name="force_cancel_run"),
     path("runs/<pk>/retry/", runs.retry, name="retry_run"),
     path("runs/<pk>/edit/", ordering.edit_and_retry, name="edit_and_retry"),
     # Registry and offerings
@@ -93,4 +104,8 @@ urlpatterns = [
     path("teams/<pk>/", people.team, name="team"),
     path("teams/<pk>/delete/", people.delete_team, name="delete_team"),
     path("app/<org>/audit/", people.audit_log, name="audit_log"),
+    # System
+    path("app/<org>/system/", system.workers_and_queue, name="system"),
+    path("app/<org>/system/engines/", system.engines, name="engines"),
+    path("app/<org>/system/engines/<name>/", system.switch_engine, name="switch_engine"),
 ]

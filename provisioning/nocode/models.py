@@ -54,6 +54,8 @@ class Offering(Record):
     is_restricted = models.BooleanField(default=False)
     projects = models.ManyToManyField(Project, related_name="+")
     provider_configurations = models.ManyToManyField(ProviderConfiguration, related_name="offerings")
+    # As `engines.wishes` names them. If empty, the newest that fits the module.
+    engine = models.CharField(max_length=40, blank=True)
 
     title = models.CharField(max_length=150)
     summary = models.CharField(max_length=300, blank=True)

@@ -19,6 +19,7 @@ from provisioning.nocode.form_settings import LISTING, Settings, clean_settings,
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.misfits import Misfit, find_misfits
 from provisioning.nocode.models import Offering, ProviderConfiguration
+from provisioning.workspaces import engines
 from registry.models import ModuleVersion, content_of
 
 
@@ -51,6 +52,8 @@ def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offer
         )
     elif version != offering.version:
         _take_up_new_names(offering, version)
+    if enabled:
+        engines.choose(offering.engine, version.schema.required_version)
     offering.version, offering.enabled = version, enabled
     offering.misfits = find_misfits(settings_of(offering), version)
     with transaction.atomic():
@@ -135,6 +138,16 @@ def set_availability(
         "providers": list(map(str, configurations)),
     }
     audit.record(actor, offering.organization, "offering.set_availability", offering, **detail)
+
+
+@transaction.atomic
+def set_engine(actor: User, offering: Offering, engine: str) -> None:
+    """Workspaces take it up with their next change or upgrade."""
+    require(actor, Action.ADMINISTER, offering)
+    engines.choose(engine, offering.version.schema.required_version)
+    offering.engine = engine
+    offering.save(update_fields=["engine"])
+    audit.record(actor, offering.organization, "offering.set_engine", offering, engine=engine)
 
 
 def save_provider_configuration(

@@ -17,6 +17,7 @@ from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.verdicts import faults_in
 from provisioning.runs.models import Run
+from provisioning.runs.run_inputs import engine_of
 from provisioning.variables.precedence import Effective, effective
 from registry.models import ModuleVersion
 
@@ -72,6 +73,8 @@ class Questionnaire:
     settings: Settings
     project: Project | None
     basis: Run | None = None
+    # The engine that the offering names.
+    engine: str = ""
     # Answers that were secret where they came from stay secret, whatever this version says.
     also_secret: set[str] = field(default_factory=set)
 
@@ -160,7 +163,10 @@ class Questionnaire:
         skipped = {*unreadable, *self._variables.set_in_environment, *(faults.keys() & self.questions.keys())}
         secrets = [answers[name] for name in self.secrets_among(answers)]
         masker = Masker([*self._variables.secrets, *secrets])
-        for name, message in faults_in(self.version, from_admins | answers, unreadable=skipped).items():
+        workspace = self.basis.workspace if self.basis else None
+        program = engine_of(workspace, self.engine, self.version.schema.required_version)
+        found = faults_in(self.version, from_admins | answers, unreadable=skipped, program=program)
+        for name, message in found.items():
             faults.setdefault(name, masker.mask(message))
         return Verdict(answers, faults)
 

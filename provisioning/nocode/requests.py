@@ -19,7 +19,7 @@ from provisioning.nocode import standing
 from provisioning.nocode.models import Offering, Order
 from provisioning.nocode.questions import Questionnaire
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs.gate import lock_notice
+from provisioning.runs.gate import hold_notice, lock_notice
 from provisioning.runs.models import RUNNING, Purpose, Run
 from provisioning.runs.services import action_to_queue, cancel, queue_run, run_for_request
 from provisioning.variables.services import store_answers
@@ -98,7 +98,8 @@ def purpose_of_retry(run: Run) -> Purpose:
 def can_be_retried(run: Run) -> bool:
     """Only the newest run: an older one would undo what came after it."""
     ended_badly = run.is_finished and not run.has_succeeded and not run.workspace.archived_at
-    return ended_badly and not run.workspace.runs.filter(number__gt=run.number).exists()
+    newest = run.workspace.runs.exclude(purpose=Purpose.IMPORT).order_by("-number").values_list("pk").first()
+    return ended_badly and newest == (run.pk,)
 
 
 def retry(actor: User, run: Run) -> Run:
@@ -137,6 +138,8 @@ def destroy(
         if purpose == Purpose.DELETE:
             if current.locked_by_id:
                 raise Refused(lock_notice(current))
+            if current.held_by_run:
+                raise Refused(hold_notice())
             if current.runs.filter(status__in=RUNNING).exists():
                 raise Refused(_("A run is in progress. Let it finish, or cancel it, before you delete."))
             for waiting in current.runs.unfinished().order_by("-number"):
@@ -187,9 +190,9 @@ def _queue(
     answers: Values,
     key: str,
 ) -> Run:
-    version = questionnaire.version
+    version, offering = questionnaire.version, workspace.order.offering
     configuration = workspace.configuration_versions.create(
-        module_version=version, provider_blocks=workspace.order.offering.provider_blocks_for(version)
+        module_version=version, provider_blocks=offering.provider_blocks_for(version), engine=offering.engine
     )
     secret = questionnaire.secrets_among(answers)
     run = queue_run(actor, configuration, purpose, answers=answers, secret_answers=secret, request_key=key)

@@ -7,7 +7,7 @@ from core.errors import Refused
 from core.models import Project
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import Questionnaire
-from provisioning.runs.models import DESTROYING, SUCCEEDED, Purpose, Run, RunQuerySet
+from provisioning.runs.models import BUILDING, SUCCEEDED, Purpose, Run, RunQuerySet
 from provisioning.runs.services import require_open_for_runs
 from provisioning.workspaces.models import Workspace
 from registry.models import ModuleVersion
@@ -31,7 +31,7 @@ def upgrade_on_offer(workspace: Workspace) -> ModuleVersion | None:
 
 
 def order_questions(offering: Offering, project: Project) -> Questionnaire:
-    return Questionnaire(offering.version, offering.variables, project)
+    return Questionnaire(offering.version, offering.variables, project, engine=offering.engine)
 
 
 def change_questions(workspace: Workspace) -> Questionnaire:
@@ -63,9 +63,9 @@ def destroy_questions(workspace: Workspace) -> Questionnaire:
 
 
 def _questions(version: ModuleVersion, basis: Run) -> Questionnaire:
-    workspace = basis.workspace
-    return Questionnaire(version, workspace.order.offering.variables, workspace.project, basis)
+    workspace, offering = basis.workspace, basis.workspace.order.offering
+    return Questionnaire(version, offering.variables, workspace.project, basis, offering.engine)
 
 
 def _building_runs(workspace: Workspace) -> RunQuerySet:
-    return Run.objects.filter(workspace=workspace).exclude(purpose__in=DESTROYING).order_by("-number")
+    return Run.objects.filter(workspace=workspace, purpose__in=BUILDING).order_by("-number")

@@ -10,6 +10,7 @@ from engine.errors import EngineError
 from engine.modules import archives
 from engine.modules.checking import MISSING, check_values
 from engine.modules.schema import Schema
+from engine.programs import READER, Program
 from engine.values import Values
 from registry.models import ModuleVersion, content_of
 
@@ -21,7 +22,12 @@ class AnswersRefused(Refused):
 
 
 def faults_in(
-    version: ModuleVersion, given: Values, *, unreadable: Collection[str] = (), schema: Schema | None = None
+    version: ModuleVersion,
+    given: Values,
+    *,
+    unreadable: Collection[str] = (),
+    schema: Schema | None = None,
+    program: Program = READER,
 ) -> dict[str, str]:
     def lay_out_files(folder: Path) -> Path:
         content = content_of(version)
@@ -30,7 +36,11 @@ def faults_in(
 
     try:
         faults = check_values(
-            schema or version.schema, given, unreadable=unreadable, lay_out_files=lay_out_files
+            schema or version.schema,
+            given,
+            unreadable=unreadable,
+            lay_out_files=lay_out_files,
+            program=program,
         )
     except EngineError as error:
         raise Refused(str(error)) from error

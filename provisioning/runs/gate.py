@@ -1,8 +1,8 @@
-"""The one gate between a plan and its apply."""
+"""The one gate between a plan and its apply, and what keeps any phase from starting."""
 
 from django.utils.translation import gettext as _
 
-from provisioning.runs.models import Run, Status
+from provisioning.runs.models import Purpose, Run, Status
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import Workspace
 
@@ -13,6 +13,20 @@ def lock_notice(workspace: Workspace) -> str:
     }
 
 
+def hold_notice() -> str:
+    return _("An earlier run was cut off. Nothing else runs until an admin has checked what it created.")
+
+
+def obstacles(run: Run, workspace: Workspace) -> list[str]:
+    """A lock stops every run. A hold lets through only the imports that resolve it."""
+    found = [lock_notice(workspace)] if workspace.locked_by_id else []
+    return found + ([hold_notice()] if workspace.held_by_run and run.purpose != Purpose.IMPORT else [])
+
+
+def may_start(run: Run, workspace: Workspace) -> bool:
+    return not obstacles(run, workspace)
+
+
 def reasons_to_wait(run: Run) -> list[str]:
     """Why this planned run may not apply yet, each a sentence that the reader can act on."""
     workspace = Workspace.objects.get(pk=run.workspace_id)
@@ -20,8 +34,7 @@ def reasons_to_wait(run: Run) -> list[str]:
     reasons = []
     if not run.auto_apply and run.confirmed_by_id is None:
         reasons.append(_("Nothing happens until this plan is confirmed."))
-    if workspace.locked_by_id:
-        reasons.append(lock_notice(workspace))
+    reasons += obstacles(run, workspace)
     if run.planned_state_id != (state.pk if state else None):
         reasons.append(_("The workspace has changed since this plan was made. Discard it and try again."))
     return reasons

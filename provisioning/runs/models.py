@@ -5,10 +5,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
-from core.models import Record, User
+from core.models import Project, Record, User
 from core.roles import Action
 from engine.masking import Masker
 from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
+from registry.models import ModuleVersion
 
 
 class Status(models.TextChoices):
@@ -41,8 +42,11 @@ class Purpose(models.TextChoices):
     DELETE = "delete"
     # Destroy, and keep the workspace.
     DESTROY = "destroy"
+    # Bring a resource that an interrupted apply made into state.
+    IMPORT = "import"
 
 
+BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
 DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
 
 
@@ -71,6 +75,9 @@ class Run(Record):
     # Fixed when planning starts, so that the apply sees what the plan saw. Emptied at the end.
     environment = EncryptedJSONField(default=dict)
     secrets = EncryptedJSONField(default=list)
+    # The engine that planned, and so must apply. Only the operator's own files have a checksum.
+    engine = models.CharField(max_length=40, blank=True)
+    engine_sha256 = models.CharField(max_length=64, blank=True)
 
     # Written only by `transitions.move`.
     status = models.CharField(max_length=30, choices=Status.choices, default=Status.PENDING)
@@ -80,11 +87,14 @@ class Run(Record):
     planned_state = models.ForeignKey(StateVersion, models.PROTECT, null=True, related_name="+")
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     stop_requested_at = models.DateTimeField(null=True)
+    kill_requested_at = models.DateTimeField(null=True)
     stopped_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     # Why it ended badly: a list of {"summary", "detail", "address"}.
     errors = EncryptedJSONField(default=list)
 
     # The lease of the phase that is running.
+    worker = models.CharField(max_length=255, blank=True)
+    plan_attempts = models.PositiveSmallIntegerField(default=0)
     heartbeat_at = models.DateTimeField(null=True)
     token_digest = models.CharField(max_length=64, blank=True)
 
@@ -145,12 +155,69 @@ class ResourceChange(models.Model):
     attributes = EncryptedJSONField()
     # waiting, working, done or failed.
     progress = models.CharField(max_length=10, default="waiting")
-    # A replacement takes two steps: one creation and one deletion.
-    steps_left = models.SmallIntegerField()
+    # The journal: how far the engine said it had come with making the new object and removing the old.
+    creation = models.CharField(max_length=10, blank=True)
+    removal = models.CharField(max_length=10, blank=True)
+    object_id = EncryptedJSONField(default=str)
 
     class Meta:
         ordering = ["id"]
         indexes = [models.Index(fields=["run", "address"])]
+
+
+class Certainty(models.TextChoices):
+    CREATED = "created"
+    BEGUN = "begun"
+    # It was in the plan, and the journal cannot say more.
+    PLANNED = "planned"
+
+
+class Outcome(models.TextChoices):
+    IMPORTED = "imported"
+    DISMISSED = "dismissed"
+
+
+class StrayQuerySet(models.QuerySet["Stray"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(run__in=Run.objects.permitted(actor, Action.ADMINISTER))
+
+
+class Stray(Record):
+    """A resource that may exist but is missing from state. Its workspace is held until it is decided."""
+
+    id_prefix = "stray"
+    run = models.ForeignKey(Run, models.CASCADE, related_name="strays")
+    address = models.TextField()
+    type = models.CharField(max_length=200)
+    object_id = EncryptedJSONField(default=str)
+    certainty = models.CharField(max_length=10, choices=Certainty.choices)
+    # State has an older object at this address, which may also still exist.
+    displaces = models.BooleanField(default=False)
+    import_run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="imports")
+    outcome = models.CharField(max_length=10, choices=Outcome.choices, blank=True)
+    decided_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    objects = StrayQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+
+    def __str__(self) -> str:
+        return f"{self.run.workspace}: {self.address}"
+
+
+class ProviderLock(models.Model):
+    """The provider versions that a module version runs with, by provider address."""
+
+    module_version = models.ForeignKey(ModuleVersion, models.CASCADE, related_name="provider_locks")
+    # Each engine has a registry of its own.
+    engine_kind = models.CharField(max_length=20)
+    versions = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["module_version", "engine_kind"], name="one_provider_lock")
+        ]
 
 
 class LogChunk(models.Model):
@@ -166,3 +233,17 @@ class Worker(models.Model):
     name = models.CharField(primary_key=True, max_length=255)
     slots = models.PositiveIntegerField()
     seen_at = models.DateTimeField()
+    is_draining = models.BooleanField(default=False)
+    sandbox_obstacle = models.TextField(blank=True)
+
+
+class Scheduler(models.Model):
+    """The single row in which sweeps note themselves."""
+
+    seen_at = models.DateTimeField()
+    unbroken_since = models.DateTimeField()
+
+
+class ProjectTurn(models.Model):
+    project = models.OneToOneField(Project, models.CASCADE, primary_key=True, related_name="turn")
+    served_at = models.DateTimeField(null=True)

@@ -1,140 +1,131 @@
-"""Carrying out a claimed plan or apply, and recording how it ended."""
+"""Carrying out a claimed plan or apply."""
 
-import logging
-import shutil
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
+from functools import partial
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
-from django.utils.translation import gettext_noop
 
 from engine import plans
-from engine.errors import EngineError
-from engine.limits import Limit
+from engine.programs import Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
+from provisioning.runs import endings, strays
+from provisioning.runs.folders import RunFolder
 from provisioning.runs.gate import apply_if_clear
-from provisioning.runs.models import ResourceChange, Run, SavedPlan, Status
+from provisioning.runs.models import Purpose, ResourceChange, Run, SavedPlan, Status
+from provisioning.runs.outages import persistently
 from provisioning.runs.queue import Claim
 from provisioning.runs.recorder import Recorder
+from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of
 from provisioning.runs.transitions import move
-from provisioning.variables.models import Category
-from provisioning.variables.precedence import effective
-from provisioning.workspaces.services import store_state, take_turn
+from provisioning.workspaces import engines
+from provisioning.workspaces.models import StateVersion
 from registry.models import content_of
-
-logger = logging.getLogger(__name__)
-_INTERNAL_FAULT = gettext_noop("Formwork itself failed. An admin can find the cause in the worker's output.")
-_SHUT_DOWN = gettext_noop("Formwork was shut down during this run. What had been done is recorded.")
 
 
 def carry_out(claim: Claim) -> None:
-    run = claim.run
-    is_plan = run.status == Status.PLANNING
-    recorder = Recorder(run, *(("plan", Limit.PLAN_SECONDS) if is_plan else ("apply", Limit.APPLY_SECONDS)))
+    run, lease = claim.run, claim.run.token_digest
+    recorder, folder = Recorder(run, lease), RunFolder(run.pk)
     with recorder.holding_the_lease():
         try:
-            (_plan if is_plan else _apply)(claim, recorder)
-        except EngineError as error:
-            _end_badly(run, recorder, error)
-        except Exception:
-            logger.exception("Run %s failed inside Formwork.", run.pk)
-            move(run, Status.ERRORED, errors=[{"summary": _INTERNAL_FAULT}])
+            folder.begin(lease)
+            record = (_plan if run.status == Status.PLANNING else _apply)(claim, recorder, folder)
+        except Exception as failure:
+            record = partial(endings.end_badly, recorder=recorder, folder=folder, failure=failure)
+        endings.conclude(run.pk, lease, recorder, folder, record)
 
 
-def _plan(claim: Claim, recorder: Recorder) -> None:
-    run, workspace = claim.run, claim.run.workspace
-    version = run.configuration.module_version
-    declared = version.schema.inputs
-    variables = effective(
-        workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers
-    )
-    inputs = {name: value for name, value in variables.of(Category.TERRAFORM).items() if name in declared}
-    hidden = [inputs.get(name, item.default) for name, item in declared.items() if item.sensitive]
-    run.environment, run.secrets = variables.of(Category.ENVIRONMENT), variables.secrets + hidden
-    recorder.masker = run.masker.also([claim.token])
-    state = workspace.current_state()
-    try:
-        with _open(claim, bytes(content_of(version).archive), recorder) as module:
-            ephemeral = {name for name, item in declared.items() if item.ephemeral}
-            module.write_inputs(inputs, ephemeral, run.configuration.provider_blocks)
-            module.init(fetch_modules=True)
-            plan = module.plan(destroy=run.is_destroy)
-            bundle = module.bundle() if plan else b""
-    finally:
-        _remove_folder(run)
-    secrets = run.secrets + plans.marked_secrets(plan or {})
-    changes = plans.resource_changes(plan or {}, recorder.masker.also(secrets))
-    with transaction.atomic():
-        take_turn(workspace)
-        if recorder.wants_stop():
-            raise Failed(0, [])
-        planned = {"planned_at": timezone.now(), "planned_state": state, "environment": run.environment}
-        if plan is None:
-            move(run, Status.PLANNED_AND_FINISHED, **planned)
-        elif move(run, Status.PLANNED, secrets=run.secrets, **planned):
-            SavedPlan.objects.create(run=run, bundle=bundle)
-            ResourceChange.objects.bulk_create(
-                ResourceChange(run=run, steps_left=2 if change.action == "replace" else 1, **vars(change))
-                for change in changes
-            )
-            apply_if_clear(run)
+def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run], None]:
+    run, version = claim.run, claim.run.configuration.module_version
+    inputs, program, state = inputs_of(run), engine_for(run), run.workspace.current_state()
+    recorder.masker = inputs.masker.also([claim.token])
+    Run.objects.filter(pk=run.pk).update(engine=program.name, engine_sha256=program.sha256)
+    archive = bytes(content_of(version).archive)
+    with _open(claim, archive, program, inputs.environment, recorder, folder) as module:
+        module.write_inputs(inputs.values, inputs.ephemeral, run.configuration.provider_blocks)
+        _init_with_locked_providers(module, run)
+        if run.purpose == Purpose.IMPORT:
+            changes = strays.planned_imports(run)
+        elif plan := module.plan(destroy=run.is_destroy):
+            changes = plans.resource_changes(plan, recorder.masker.also(plans.marked_secrets(plan)))
+        else:
+            return partial(_record_plan, state=state, inputs=inputs, bundle=b"", changes=[])
+        bundle = module.bundle()
+    if recorder.wants_stop():
+        raise Failed(0, [])
+    return partial(_record_plan, state=state, inputs=inputs, bundle=bundle, changes=changes)
 
 
-def _apply(claim: Claim, recorder: Recorder) -> None:
+def _init_with_locked_providers(module: RootModule, run: Run) -> None:
+    """The first run of a module version settles which versions all later ones get."""
+    locks, kind = run.configuration.module_version.provider_locks, module.engine.program.kind
+    lock = locks.filter(engine_kind=kind).first()
+    module.lock_providers(lock.versions if lock else {})
+    module.init(fetch_modules=True)
+    chosen = module.provider_versions()
+    if lock is None or chosen.keys() - lock.versions.keys():
+        with transaction.atomic():
+            lock = locks.select_for_update().get(pk=locks.get_or_create(engine_kind=kind)[0].pk)
+            lock.versions = chosen | lock.versions
+            lock.save()
+        if not chosen.items() <= lock.versions.items():
+            _init_with_locked_providers(module, run)
+
+
+def _record_plan(
+    run: Run,
+    *,
+    state: StateVersion | None,
+    inputs: Inputs,
+    bundle: bytes,
+    changes: list[plans.ResourceChange],
+) -> None:
+    planned = {"planned_at": timezone.now(), "planned_state": state}
+    if run.stop_requested_at:
+        endings.end_as_stopped(run)
+    elif not bundle:
+        move(run, Status.PLANNED_AND_FINISHED, **planned)
+    elif move(run, Status.PLANNED, environment=inputs.environment, secrets=inputs.masker.secrets, **planned):
+        SavedPlan.objects.create(run=run, bundle=bundle)
+        ResourceChange.objects.bulk_create(ResourceChange(run=run, **vars(item)) for item in changes)
+        apply_if_clear(run)
+
+
+def _apply(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run], None]:
     run = claim.run
     recorder.masker = run.masker.also([claim.token])
-    try:
-        with _open(claim, bytes(SavedPlan.objects.get(run=run).bundle), recorder) as module:
-            module.init(fetch_modules=False)
-            module.apply()
-    finally:
-        # If this fails, the folder stays, and the state in it can be recovered by hand.
-        for leftover in _folder(run).rglob("errored.tfstate"):
-            store_state(run.workspace, leftover.read_bytes(), run_id=run.pk, masker=run.masker)
-        _remove_folder(run)
-    with transaction.atomic():
-        run.changes.update(progress="done")
-        move(run, Status.APPLIED)
+    program = persistently(lambda: engines.named(run.engine, run.engine_sha256))
+    bundle = persistently(lambda: bytes(SavedPlan.objects.get(run=run).bundle))
+    with _open(claim, bundle, program, run.environment, recorder, folder) as module:
+        module.init(fetch_modules=False)
+        if run.purpose == Purpose.IMPORT:
+            strays.carry_out_imports(run, module)
+        else:
+            module.apply(folder.apply)
+    return endings.end_as_applied
 
 
-def _open(claim: Claim, archive: bytes, recorder: Recorder) -> AbstractContextManager[RootModule]:
+def _open(
+    claim: Claim,
+    archive: bytes,
+    program: Program,
+    environment: dict[str, str],
+    recorder: Recorder,
+    folder: RunFolder,
+) -> AbstractContextManager[RootModule]:
     run = claim.run
-    version = run.configuration.module_version
+    version = persistently(lambda: run.configuration.module_version)
+    schema, content = persistently(lambda: (version.schema, content_of(version)))
     return root_module(
         archive,
-        _folder(run),
-        content_of(version).subfolder,
-        providers=[(provider.source, provider.constraint) for provider in version.schema.providers],
+        folder.tree,
+        content.subfolder,
+        records=folder.path,
+        program=program,
+        providers=[(provider.source, provider.constraint) for provider in schema.providers],
         backend=StateBackend(f"{settings.INTERNAL_URL}/state/{run.pk}", claim.token),
-        variables=run.environment,
+        variables=environment,
         watcher=recorder,
     )
-
-
-def _folder(run: Run) -> Path:
-    return settings.DATA_DIR / "runs" / run.pk
-
-
-def _remove_folder(run: Run) -> None:
-    shutil.rmtree(_folder(run), ignore_errors=True)
-
-
-def _end_badly(run: Run, recorder: Recorder, failure: EngineError) -> None:
-    if recorder.stopped:
-        by_a_person = Run.objects.filter(pk=run.pk).exclude(stopped_by=None).exists()
-        move(run, Status.CANCELED, errors=[] if by_a_person else [{"summary": _SHUT_DOWN}])
-        return
-    mask = recorder.masker.mask
-    errors = [
-        {
-            "summary": mask(error.summary),
-            "detail": mask(error.rule_message or error.detail),
-            "address": mask(error.address),
-        }
-        for error in (failure.errors if isinstance(failure, Failed) else [])
-    ]
-    if recorder.timed_out:
-        errors = [{"summary": f"The {recorder.phase} took longer than the limit ({recorder.time_limit})."}]
-    move(run, Status.ERRORED, errors=errors or [{"summary": mask(str(failure))}])

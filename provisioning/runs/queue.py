@@ -1,29 +1,24 @@
-"""The database is the queue: claiming a phase, holding its lease, and sweeping up what was lost."""
+"""The database is the queue: who is next, claiming a phase, and sweeping up what was lost."""
 
+from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import QuerySet, Sum
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
-from django.utils.translation import gettext_noop
 
 from core.identifiers import digest, new_secret
-from provisioning.runs.models import QUEUED, RUNNING, Run, Status, Worker
+from engine.limits import Limit
+from provisioning.runs.endings import end_as_lost
+from provisioning.runs.gate import may_start
+from provisioning.runs.models import QUEUED, RUNNING, ProjectTurn, Run, Scheduler, Status, Worker
 from provisioning.runs.transitions import move, wake_a_worker
+from provisioning.runs.workers import HEARTBEAT, LEASE, live_slots
 from provisioning.workspaces.services import take_turn
 
-HEARTBEAT = timedelta(seconds=5)
-LEASE = timedelta(seconds=45)
-SWEEP_EVERY = timedelta(seconds=3)
-_LOST = {
-    Status.PLANNING: gettext_noop("The worker stopped while checking. Nothing was changed, so try again."),
-    Status.APPLYING: gettext_noop(
-        "The worker stopped while making changes. Some may have been made without being recorded. "
-        "Ask an admin to compare the log with the list of resources before you try again."
-    ),
-}
+SWEEP_EVERY = min(timedelta(seconds=3), HEARTBEAT)
 
 
 @dataclass(frozen=True)
@@ -32,22 +27,56 @@ class Claim:
     token: str
 
 
-def claim_next() -> Claim | None:
+def line() -> list[str]:
+    """The ids of queued runs in the order they will start.
+
+    Projects take turns: the one with the fewest runs going is first, then the one served longest ago.
+    """
+    ahead = Counter(running().values_list("workspace__project", flat=True))
+    queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None).order_by(
+        F("workspace__project__turn__served_at").asc(nulls_first=True), "created_at"
+    )
+    rounds = {}
+    for run_id, project_id in queued.values_list("pk", "workspace__project"):
+        rounds[run_id] = ahead[project_id]
+        ahead[project_id] += 1
+    return sorted(rounds, key=rounds.__getitem__)
+
+
+def claim_next(worker: str = "") -> Claim | None:
     """The claim is committed before the engine starts, so a plan is never applied twice."""
-    for run in _claimable().order_by("status_at")[:20]:
-        token, token_digest = new_secret()
-        now = timezone.now()
-        lease = {"token_digest": token_digest, "heartbeat_at": now}
+    full: set[str] = set()
+    for run_id in line():
+        run = Run.objects.select_related("workspace").filter(pk=run_id, status__in=QUEUED).first()
+        if run is None or (project_id := run.workspace.project_id) in full:
+            continue
         with transaction.atomic():
-            if take_turn(run.workspace).locked_by_id:
-                continue
-            if run.status == Status.PLAN_QUEUED:
-                claimed = move(run, Status.PLANNING, **lease)
-            else:
-                claimed = move(run, Status.APPLYING, apply_started_at=now, **lease)
-        if claimed:
-            return Claim(run, token)
+            turn = ProjectTurn.objects.select_for_update().get_or_create(project_id=project_id)[0]
+            if project_is_full(project_id):
+                full.add(project_id)
+            elif claim := _claim(run, worker):
+                turn.served_at = timezone.now()
+                turn.save()
+                return claim
     return None
+
+
+def _claim(run: Run, worker: str) -> Claim | None:
+    if not may_start(run, take_turn(run.workspace)):
+        return None
+    token, token_digest = new_secret()
+    now = timezone.now()
+    lease = {"token_digest": token_digest, "heartbeat_at": now, "worker": worker}
+    if run.status == Status.PLAN_QUEUED:
+        claimed = move(run, Status.PLANNING, plan_attempts=run.plan_attempts + 1, **lease)
+    else:
+        claimed = move(run, Status.APPLYING, apply_started_at=now, **lease)
+    return Claim(run, token) if claimed else None
+
+
+def project_is_full(project_id: str) -> bool:
+    most = Limit.RUNS_PER_PROJECT.get()
+    return bool(most) and running().filter(workspace__project=project_id).count() >= most
 
 
 def run_with_token(run_id: str, token: str) -> Run | None:
@@ -55,42 +84,41 @@ def run_with_token(run_id: str, token: str) -> Run | None:
     return run if run and constant_time_compare(run.token_digest, digest(token)) else None
 
 
-def report_worker(name: str, slots: int) -> None:
-    Worker.objects.update_or_create(name=name, defaults={"slots": slots, "seen_at": timezone.now()})
-
-
-def forget_worker(name: str) -> None:
-    Worker.objects.filter(name=name).delete()
-
-
-def live_slots() -> int:
-    return (
-        Worker.objects.filter(seen_at__gt=timezone.now() - LEASE).aggregate(slots=Sum("slots"))["slots"] or 0
-    )
-
-
 def running() -> QuerySet[Run]:
     return Run.objects.filter(status__in=RUNNING)
 
 
-def interrupt_all() -> None:
+def interrupt(runs: QuerySet[Run]) -> None:
     """For shutdown: each engine saves its state and stops."""
-    running().filter(stop_requested_at=None).update(stop_requested_at=timezone.now())
+    runs.filter(stop_requested_at=None).update(stop_requested_at=timezone.now())
 
 
 def sweep() -> None:
     now = timezone.now()
-    for run in running().filter(heartbeat_at__lt=now - LEASE):
-        end_as_lost(run)
-    Worker.objects.filter(seen_at__lt=now - LEASE).delete()
-    overdue = _claimable().filter(status_at__lt=now - SWEEP_EVERY).count()
-    for _ in range(min(overdue, live_slots() - running().count())):
+    # After an outage every heartbeat is late, so the living get time to be heard again.
+    if _sweeping_since() < now - 3 * HEARTBEAT:
+        for run in running().filter(heartbeat_at__lt=now - LEASE):
+            end_as_lost(run)
+        Worker.objects.filter(seen_at__lt=now - LEASE).delete()
+    queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None)
+    overdue = queued.filter(status_at__lt=now - SWEEP_EVERY).count()
+    for _ in range(overdue and min(overdue, free_slots())):
         wake_a_worker()
 
 
-def end_as_lost(run: Run) -> None:
-    move(run, Status.ERRORED, errors=[{"summary": _LOST[Status(run.status)]}])
+def free_slots() -> int:
+    """A run whose worker has gone, or is draining, takes up no slot of the others."""
+    open_to_work = Worker.objects.filter(is_draining=False).values("name")
+    return max(live_slots() - running().filter(worker__in=open_to_work).count(), 0)
 
 
-def _claimable() -> QuerySet[Run]:
-    return Run.objects.filter(status__in=QUEUED, workspace__locked_by=None)
+@transaction.atomic
+def _sweeping_since() -> datetime:
+    """Note this sweep, and say for how long the database has been taking such notes without a break."""
+    now = timezone.now()
+    scheduler = Scheduler.objects.get_or_create(pk=1, defaults={"seen_at": now, "unbroken_since": now})[0]
+    if now - scheduler.seen_at > 5 * HEARTBEAT:
+        scheduler.unbroken_since = now
+    scheduler.seen_at = now
+    scheduler.save()
+    return scheduler.unbroken_since

@@ -1,46 +1,75 @@
-"""Following a running engine: its log, each resource's progress, the lease, and requests to stop."""
+"""Following a running engine: its log, the journal of its steps, the lease, and requests to stop."""
 
 import logging
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
-from django.db import DatabaseError, connection, transaction
-from django.db.models import F
+from django.db import connection, transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from engine import events
 from engine.limits import Limit
+from provisioning.runs.folders import disk_is_full
 from provisioning.runs.models import Run
-from provisioning.runs.queue import HEARTBEAT
+from provisioning.runs.outages import OUTAGE, persistently, riding_out_an_outage
+from provisioning.runs.workers import HEARTBEAT
 
 logger = logging.getLogger(__name__)
+_JOURNAL_COLUMNS = {"create": "creation", "delete": "removal"}
 
 
 class Recorder:
-    """A database that is briefly away costs a delay in the log. It never disturbs the engine."""
+    """A database that is away costs a delay in the log. Nothing here ever disturbs the engine."""
 
-    def __init__(self, run: Run, phase: str, time_limit: Limit) -> None:
-        self.run, self.phase, self.time_limit = run, phase, time_limit
-        self.masker = run.masker
-        self.timed_out = False
-        self.stopped = False
-        self._leased = Run.objects.filter(pk=run.pk, status=run.status)
-        self._deadline = time.monotonic() + time_limit.get()
+    def __init__(self, run: Run, lease: str) -> None:
+        self.run, self.masker = run, run.masker
+        self.phase = "apply" if run.apply_started_at else "plan"
+        self.time_limit = Limit.APPLY_SECONDS if run.apply_started_at else Limit.PLAN_SECONDS
+        self.stopped = self.timed_out = False
+        self.journal_has_gaps = self.disk_was_full = False
+        self._leased = Run.objects.filter(pk=run.pk, token_digest=lease)
+        self._deadline = (run.apply_started_at or run.status_at) + timedelta(seconds=self.time_limit.get())
+        self._kill_at = self._deadline + timedelta(seconds=Limit.STOP_SECONDS.get())
         self._log_room = Limit.LOG_BYTES.get()
-        self._unsaved: list[events.Event] = []
+        self._text: list[bytes] = []
+        self._steps: list[events.Step] = []
+        self.errors: list[events.Diagnostic] = []
 
     def see(self, lines: list[str]) -> None:
-        self._unsaved += map(events.parse, lines)
-        self._save()
+        parsed = [events.parse(line) for line in lines]
+        self._steps += [event.step for event in parsed if event.step]
+        diagnostics = (event.diagnostic for event in parsed if event.diagnostic)
+        self.errors = [*self.errors, *(item for item in diagnostics if item.is_error)][-events.MOST_ERRORS :]
+        if self._log_room >= 0:
+            text = "".join(f"{self.masker.mask(event.text)}\n" for event in parsed).encode(errors="replace")
+            self._text.append(text[: self._log_room])
+            self._log_room -= len(text)
+            if self._log_room < 0:
+                self._text.append(f"\nThe log ends here ({Limit.LOG_BYTES}). The run goes on.\n".encode())
+        with riding_out_an_outage():
+            self._save()
 
     def wants_stop(self) -> bool:
-        self._save()
-        self.timed_out = time.monotonic() > self._deadline
-        with _riding_out_database_faults():
-            self.stopped = self.stopped or not self._leased.filter(stop_requested_at=None).exists()
+        self.timed_out = timezone.now() > self._deadline
+        self._note_a_full_disk()
+        with riding_out_an_outage():
+            requests = self._leased.values_list("stop_requested_at", "kill_requested_at").first()
+            # Without the lease, the run has been given up for lost.
+            stop_at, kill_at = requests or (timezone.now(), None)
+            self.stopped |= stop_at is not None
+            self._kill_at = min(self._kill_at, kill_at or self._kill_at)
+            self._save()
         return self.stopped or self.timed_out
+
+    def wants_kill(self) -> bool:
+        return timezone.now() >= self._kill_at
+
+    def finish(self) -> None:
+        self._note_a_full_disk()
+        persistently(self._save)
 
     @contextmanager
     def holding_the_lease(self) -> Iterator[None]:
@@ -48,7 +77,7 @@ class Recorder:
 
         def beat() -> None:
             while not done.wait(HEARTBEAT.total_seconds()):
-                with _riding_out_database_faults():
+                with riding_out_an_outage():
                     self._leased.update(heartbeat_at=timezone.now())
             connection.close()
 
@@ -60,42 +89,33 @@ class Recorder:
             done.set()
             thread.join()
 
-    def _save(self) -> None:
-        if not self._unsaved:
-            return
-        text = "".join(f"{self.masker.mask(event.text)}\n" for event in self._unsaved).encode(
-            errors="replace"
-        )
-        with _riding_out_database_faults():
-            with transaction.atomic():
-                if self._log_room >= 0:
-                    self.run.log_chunks.create(phase=self.phase, text=self._fitted(text))
-                for event in self._unsaved:
-                    if event.step:
-                        self._save_step(event.step)
-            self._log_room -= len(text)
-            self._unsaved = []
+    def _note_a_full_disk(self) -> None:
+        if disk_is_full():
+            self.disk_was_full = self.journal_has_gaps = True
 
-    def _fitted(self, text: bytes) -> bytes:
-        if len(text) <= self._log_room:
-            return text
-        return (
-            text[: self._log_room] + f"\nThe log ends here ({Limit.LOG_BYTES}). The run goes on.\n".encode()
-        )
+    def _save(self) -> None:
+        if not self._text and not self._steps:
+            return
+        try:
+            with transaction.atomic():
+                if text := b"".join(self._text):
+                    self.run.log_chunks.create(phase=self.phase, text=text)
+                for step in self._steps:
+                    self._save_step(step)
+        except OUTAGE:
+            raise
+        except Exception:
+            logger.exception("Part of the output of run %s could not be stored.", self.run.pk)
+            self.journal_has_gaps = True
+        self._text, self._steps = [], []
 
     def _save_step(self, step: events.Step) -> None:
+        """Saving a step twice does no harm."""
         change = self.run.changes.filter(address=self.masker.mask(step.address))
+        news = {column: step.outcome} if (column := _JOURNAL_COLUMNS.get(step.action)) else {}
+        if step.action == "create" and step.object_id and not self.masker.finds(step.object_id):
+            news["object_id"] = step.object_id
+        change.update(progress="working" if step.outcome == "done" else step.outcome, **news)
         if step.outcome == "done":
-            change.update(steps_left=F("steps_left") - 1)
-            change.filter(steps_left__lte=0).update(progress="done")
-        else:
-            change.update(progress=step.outcome)
-
-
-@contextmanager
-def _riding_out_database_faults() -> Iterator[None]:
-    try:
-        yield
-    except DatabaseError as error:
-        logger.warning("The database did not answer; trying again shortly: %s", error)
-        connection.close()
+            # A replacement takes two steps, in either order.
+            change.filter(~Q(action="replace") | Q(creation="done", removal="done")).update(progress="done")

@@ -2,6 +2,7 @@
 
 from django.utils.translation import gettext_noop
 
+from provisioning.runs import strays
 from provisioning.runs.models import Run, Status, Worker
 from provisioning.runs.transitions import TRANSITIONS, move
 
@@ -17,6 +18,8 @@ def end_unfinished_runs() -> list[Run]:
     # Last in line first, so that ending one never starts the next.
     runs = list(Run.objects.unfinished().order_by("workspace", "-number"))
     for run in runs:
+        if run.status in (Status.PLANNED, Status.APPLY_QUEUED, Status.APPLYING):
+            strays.reconcile(run, strays.Knowledge.NONE, engine_may_live=False)
         possible = TRANSITIONS[Status(run.status)]
         end = next(end for end in (Status.ERRORED, Status.CANCELED, Status.DISCARDED) if end in possible)
         move(run, end, errors=[{"summary": _RESTORED}])

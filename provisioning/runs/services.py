@@ -19,6 +19,9 @@ from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 from provisioning.workspaces.services import require_live, take_turn
 
+# Typing the name was the confirmation of a delete; a plain destroy shows its plan first.
+_AUTO_APPLY = {Purpose.DELETE: True, Purpose.DESTROY: False, Purpose.IMPORT: True}
+
 
 def run_for_request(actor: User, request_key: str) -> Run | None:
     return Run.objects.permitted(actor, Action.VIEW).filter(created_by=actor, request_key=request_key).first()
@@ -31,7 +34,7 @@ def require_open_for_runs(workspace: Workspace) -> None:
 
 
 def action_to_queue(purpose: str) -> Action:
-    return Action.ADMINISTER if purpose == Purpose.DESTROY else Action.MANAGE
+    return Action.ADMINISTER if purpose in (Purpose.DESTROY, Purpose.IMPORT) else Action.MANAGE
 
 
 @transaction.atomic
@@ -46,15 +49,14 @@ def queue_run(
 ) -> Run:
     workspace = take_turn(configuration.workspace)
     require(actor, action_to_queue(purpose), workspace)
-    require_open_for_runs(workspace)
+    (require_live if purpose == Purpose.IMPORT else require_open_for_runs)(workspace)
     run = workspace.runs.create(
         number=(workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1,
         configuration=configuration,
         purpose=purpose,
         created_by=actor,
         request_key=request_key,
-        # Typing the name was the confirmation of a delete; a plain destroy shows its plan first.
-        auto_apply={Purpose.DELETE: True, Purpose.DESTROY: False}.get(purpose, workspace.auto_apply),
+        auto_apply=_AUTO_APPLY.get(purpose, workspace.auto_apply),
         answers=answers,
         secret_answers=sorted(secret_answers),
     )
@@ -65,8 +67,8 @@ def queue_run(
 
 
 def action_to_decide(run: Run) -> Action:
-    """Only admins may queue a plain destroy, so only they may let one go ahead."""
-    return Action.ADMINISTER if run.purpose == Purpose.DESTROY else Action.DECIDE
+    """What only admins may queue, only they may let go ahead."""
+    return Action.DECIDE if action_to_queue(run.purpose) is Action.MANAGE else Action.ADMINISTER
 
 
 @transaction.atomic
@@ -90,10 +92,14 @@ def discard(actor: User, run: Run) -> None:
         audit.record(actor, run.workspace.organization, "run.discard", run)
 
 
+def action_to_cancel(run: Run) -> Action:
+    return Action.ADMINISTER if run.purpose == Purpose.IMPORT else Action.MANAGE
+
+
 @transaction.atomic
 def cancel(actor: User, run: Run) -> None:
     """A running engine is asked to stop, and saves what it has made so far."""
-    run = _fresh(actor, Action.MANAGE, run)
+    run = _fresh(actor, action_to_cancel(run), run)
     if run.status in (Status.CANCELED, Status.DISCARDED):
         return
     if run.is_finished:
@@ -103,6 +109,16 @@ def cancel(actor: User, run: Run) -> None:
     else:
         move(run, Status.DISCARDED if run.status == Status.PLANNED else Status.CANCELED, stopped_by=actor)
     audit.record(actor, run.workspace.organization, "run.cancel", run)
+
+
+@transaction.atomic
+def force_cancel(actor: User, run: Run) -> None:
+    """Kill an engine that does not stop. What it has not saved is listed for review."""
+    run = _fresh(actor, Action.ADMINISTER, run)
+    if run.status not in RUNNING or run.stop_requested_at is None:
+        raise Refused(_("Only a run that has been cancelled and is still stopping can be stopped by force."))
+    Run.objects.filter(pk=run.pk).update(kill_requested_at=timezone.now(), stopped_by=actor)
+    audit.record(actor, run.workspace.organization, "run.force_cancel", run)
 
 
 @transaction.atomic
@@ -119,14 +135,24 @@ def lock(actor: User, workspace: Workspace, reason: str = "") -> None:
 
 @transaction.atomic
 def unlock(actor: User, workspace: Workspace) -> None:
+    """Lifting someone else's lock is recorded as a forced unlock."""
     require(actor, Action.ADMINISTER, workspace)
+    holder = take_turn(workspace).locked_by
+    if holder is None:
+        return
     Workspace.objects.filter(pk=workspace.pk).update(locked_by=None, lock_reason="")
-    audit.record(actor, workspace.organization, "workspace.unlock", workspace)
-    if first := workspace.runs.unfinished().order_by("number").first():
-        if first.status in QUEUED:
+    action = "workspace.unlock" if holder == actor else "workspace.force_unlock"
+    audit.record(actor, workspace.organization, action, workspace, holder=holder.email)
+    resume(workspace)
+
+
+def resume(workspace: Workspace) -> None:
+    """Get going whatever a lock or a hold kept waiting."""
+    if active := workspace.runs.unfinished().exclude(status=Status.PENDING).first():
+        if active.status in QUEUED:
             wake_a_worker()
-        apply_if_clear(first)
-        start_next(workspace)
+        apply_if_clear(active)
+    start_next(workspace)
 
 
 def _fresh(actor: User, action: Action, run: Run) -> Run:

@@ -1,5 +1,6 @@
 """The one Celery task. It claims a phase and hands it to a supervisor that can outlive the worker."""
 
+import gc
 import logging
 import os
 import signal
@@ -8,10 +9,11 @@ from typing import NoReturn
 from celery import shared_task
 from django.db import connections
 
-from provisioning.runs.models import Run
+from provisioning.runs.outages import riding_out_an_outage
 from provisioning.runs.phases import carry_out
-from provisioning.runs.queue import Claim, claim_next, end_as_lost
+from provisioning.runs.queue import Claim, claim_next
 from provisioning.runs.transitions import LOOK_TASK
+from provisioning.runs.workers import worker_name
 
 logger = logging.getLogger(__name__)
 _OPEN_FILES = 4096
@@ -19,27 +21,33 @@ _OPEN_FILES = 4096
 
 @shared_task(name=LOOK_TASK)
 def look() -> None:
-    claim = claim_next()
+    claim = None
+    with riding_out_an_outage():
+        claim = claim_next(worker_name(os.getppid()))
+    connections.close_all()
     if claim is None:
         return
     # A fork starts in milliseconds, where a new interpreter would load Django for every phase.
-    connections.close_all()
     supervisor = os.fork()
     if supervisor == 0:
         _supervise(claim)
     # Waiting keeps this worker slot taken, which is what limits how many engines run at once.
     os.waitpid(supervisor, 0)
-    if abandoned := Run.objects.filter(pk=claim.run.pk, status=claim.run.status).first():
-        end_as_lost(abandoned)
+
+
+def outlive_the_worker() -> None:
+    # A handler rather than SIG_IGN, which the engine would inherit.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
 
 
 def _supervise(claim: Claim) -> NoReturn:
     try:
         os.setsid()
-        # A handler rather than SIG_IGN, which the engine would inherit.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: None)
+        outlive_the_worker()
         # Holding the pool's pipes would stop Celery from noticing that its process has died.
+        # The objects that owned them are frozen, or collecting one would close its number's new file.
+        gc.freeze()
         os.closerange(3, _OPEN_FILES)
         carry_out(claim)
     except BaseException:

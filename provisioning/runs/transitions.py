@@ -6,7 +6,7 @@ from celery import current_app
 from django.db import transaction
 from django.utils import timezone
 
-from provisioning.runs.models import FINISHED, QUEUED, Purpose, Run, SavedPlan, Status
+from provisioning.runs.models import BUILDING, FINISHED, QUEUED, Purpose, Run, SavedPlan, Status
 from provisioning.variables.services import store_answers
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import archive, take_turn
@@ -15,7 +15,14 @@ LOOK_TASK = "formwork.look"
 TRANSITIONS = {
     Status.PENDING: {Status.PLAN_QUEUED, Status.CANCELED},
     Status.PLAN_QUEUED: {Status.PLANNING, Status.CANCELED},
-    Status.PLANNING: {Status.PLANNED, Status.PLANNED_AND_FINISHED, Status.ERRORED, Status.CANCELED},
+    # A lost plan goes back into the queue. No way leads back from an apply.
+    Status.PLANNING: {
+        Status.PLANNED,
+        Status.PLANNED_AND_FINISHED,
+        Status.PLAN_QUEUED,
+        Status.ERRORED,
+        Status.CANCELED,
+    },
     Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED},
     Status.APPLY_QUEUED: {Status.APPLYING, Status.CANCELED},
     Status.APPLYING: {Status.APPLIED, Status.ERRORED, Status.CANCELED},
@@ -24,7 +31,7 @@ TRANSITIONS = {
 
 @transaction.atomic
 def move(run: Run, target: Status, **fields: Any) -> bool:
-    """Move the run on from the status it was read with. False if someone else moved it first."""
+    """Move the run on from the status and lease it was read with. False if someone else moved it first."""
     if target not in TRANSITIONS.get(Status(run.status), ()):
         raise ValueError(f"A run cannot go from {run.status} to {target}.")
     workspace = take_turn(run.workspace)
@@ -32,7 +39,7 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
     fields = {"status": target, "status_at": timezone.now(), "token_digest": ""} | fields
     if target in FINISHED:
         fields |= {"answers": run.lasting_answers, "environment": {}, "secrets": []}
-    if not Run.objects.filter(pk=run.pk, status=run.status).update(**fields):
+    if not Run.objects.filter(pk=run.pk, status=run.status, token_digest=run.token_digest).update(**fields):
         return False
     for name, value in fields.items():
         setattr(run, name, value)
@@ -49,10 +56,12 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
 @transaction.atomic
 def start_next(workspace: Workspace) -> None:
     """Queue the workspace's oldest unfinished run, if it is still waiting for its turn."""
-    if take_turn(workspace).locked_by_id is None:
-        first = workspace.runs.unfinished().order_by("number").first()
-        if first and first.status == Status.PENDING:
-            move(first, Status.PLAN_QUEUED)
+    workspace = take_turn(workspace)
+    unfinished = workspace.runs.unfinished().order_by("number")
+    if workspace.locked_by_id or unfinished.exclude(status=Status.PENDING).exists():
+        return
+    if first := (unfinished.filter(purpose=Purpose.IMPORT) if workspace.held_by_run else unfinished).first():
+        move(first, Status.PLAN_QUEUED)
 
 
 def wake_a_worker() -> None:
@@ -67,7 +76,7 @@ def wake_a_worker() -> None:
 
 
 def _record_success(run: Run, workspace: Workspace) -> None:
-    if not run.is_destroy:
+    if run.purpose in BUILDING:
         Workspace.objects.filter(pk=workspace.pk).update(configuration=run.configuration)
         store_answers(workspace, run.answers, run.secret_answers)
     elif run.purpose == Purpose.DELETE:

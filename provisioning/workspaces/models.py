@@ -8,6 +8,7 @@ from core.encryption import EncryptedBytesField, EncryptedJSONField
 from core.identifiers import NAME_LENGTH
 from core.models import Organization, Project, Record, Team, User
 from core.roles import ON_EVERY_WORKSPACE, ON_OWN_WORKSPACES, Action, roles_for
+from engine.programs import Program
 from registry.models import ModuleVersion
 
 
@@ -31,6 +32,10 @@ class Workspace(Record):
     configuration = models.ForeignKey("ConfigurationVersion", models.PROTECT, null=True, related_name="+")
     locked_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     lock_reason = models.CharField(max_length=200, blank=True)
+    # The id of a run that was cut off, until an admin has accounted for what it made.
+    held_by_run = models.CharField(max_length=32, blank=True)
+    # As `engines.wishes` names them. If empty, the offering's.
+    engine = models.CharField(max_length=40, blank=True)
     archived_at = models.DateTimeField(null=True)
 
     objects = WorkspaceQuerySet.as_manager()
@@ -46,7 +51,7 @@ class Workspace(Record):
         return self.name
 
     def current_state(self) -> "StateVersion | None":
-        return self.state_versions.defer("content").order_by("-number").first()
+        return self.state_versions.filter(is_set_aside=False).defer("content").order_by("-number").first()
 
     def resources(self) -> list[dict[str, Any]]:
         state = self.current_state()
@@ -60,6 +65,29 @@ class ConfigurationVersion(Record):
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="configuration_versions")
     module_version = models.ForeignKey(ModuleVersion, models.PROTECT, related_name="+")
     provider_blocks = EncryptedJSONField(default=str)
+    # The engine that the offering named.
+    engine = models.CharField(max_length=40, blank=True)
+
+
+class EngineVersion(Record):
+    """An engine that was added to the built-in ones, or a built-in one that was changed."""
+
+    id_prefix = "tool"
+    kind = models.CharField(max_length=20)
+    version = models.CharField(max_length=20)
+    own_path = models.TextField(blank=True)
+    sha256 = models.CharField(max_length=64, blank=True)
+    enabled = models.BooleanField(default=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kind", "version"], name="engine_version")]
+
+    def __str__(self) -> str:
+        return str(self.program)
+
+    @property
+    def program(self) -> Program:
+        return Program(self.kind, self.version, self.own_path, self.sha256)
 
 
 class StateVersionQuerySet(models.QuerySet["StateVersion"]):
@@ -77,6 +105,11 @@ class StateVersion(Record):
     lineage = models.CharField(max_length=100)
     # Not a foreign key, because runs depend on workspaces and not the other way round.
     run_id = models.CharField(max_length=32, blank=True)
+    # For an upload or a roll-back: who made it, and the number of the version that it copies.
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    copy_of = models.PositiveIntegerField(null=True)
+    # It arrived after the workspace had moved on, so it is kept but has never been current.
+    is_set_aside = models.BooleanField(default=False)
     size = models.PositiveBigIntegerField()
     resource_count = models.PositiveIntegerField()
     resources = EncryptedJSONField()

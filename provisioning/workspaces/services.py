@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Max
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -12,7 +13,8 @@ from core.models import Organization, Project, Team, User
 from core.roles import Action
 from core.services.organizations import require_own
 from engine.masking import Masker
-from engine.state import read_state
+from engine.state import State, read_state
+from provisioning.workspaces import engines
 from provisioning.workspaces.models import StateVersion, Workspace
 
 
@@ -70,9 +72,19 @@ def set_owner(actor: User, workspace: Workspace, *, owner: User, team: Team | No
     audit.record(actor, workspace.organization, "workspace.set_owner", workspace, **detail)
 
 
+@transaction.atomic
+def set_engine(actor: User, workspace: Workspace, engine: str) -> None:
+    """It applies from the next plan."""
+    require(actor, Action.ADMINISTER, workspace)
+    applied = workspace.configuration
+    engines.choose(engine, applied.module_version.schema.required_version if applied else "")
+    Workspace.objects.filter(pk=workspace.pk).update(engine=engine)
+    audit.record(actor, workspace.organization, "workspace.set_engine", workspace, engine=engine)
+
+
 def archive(actor: User, workspace: Workspace) -> bool:
-    """Archive the workspace with its history, unless it still manages something."""
-    if workspace.resources():
+    """Archive the workspace with its history, unless it still manages something, or may do."""
+    if workspace.resources() or workspace.held_by_run:
         return False
     Workspace.objects.filter(pk=workspace.pk).update(archived_at=timezone.now())
     audit.record(actor, workspace.organization, "workspace.archive", workspace)
@@ -80,23 +92,31 @@ def archive(actor: User, workspace: Workspace) -> bool:
 
 
 def store_state(workspace: Workspace, content: bytes, *, run_id: str, masker: Masker) -> StateVersion:
-    """For the state backend and the worker, which have already established the run's right to write."""
+    """For the state backend, which has already established the run's right to write."""
     state = read_state(content, masker)
     with transaction.atomic():
-        previous = take_turn(workspace).current_state()
-        if previous and (previous.lineage != state.lineage or previous.serial > state.serial):
+        if not follows(state, take_turn(workspace).current_state()):
             raise Refused("This state does not follow from the stored one.")
-        return workspace.state_versions.create(
-            number=previous.number + 1 if previous else 1,
-            serial=state.serial,
-            lineage=state.lineage,
-            run_id=run_id,
-            size=len(content),
-            resource_count=len(state.resources),
-            resources=state.resources,
-            outputs=state.outputs,
-            content=content,
-        )
+        return add_state_version(workspace, content, state, run_id=run_id)
+
+
+def follows(state: State, current: StateVersion | None) -> bool:
+    return current is None or (current.lineage == state.lineage and current.serial <= state.serial)
+
+
+def add_state_version(workspace: Workspace, content: bytes, state: State, **origin: Any) -> StateVersion:
+    """Call while it is the workspace's turn."""
+    return workspace.state_versions.create(
+        number=(workspace.state_versions.aggregate(last=Max("number"))["last"] or 0) + 1,
+        serial=state.serial,
+        lineage=state.lineage,
+        size=len(content),
+        resource_count=len(state.resources),
+        resources=state.resources,
+        outputs=state.outputs,
+        content=content,
+        **origin,
+    )
 
 
 def download_state(actor: User, state: StateVersion) -> bytes:

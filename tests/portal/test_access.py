@@ -13,9 +13,12 @@ from core.roles import Role
 from core.services import accounts, invitations, projects
 from provisioning.nocode import offerings
 from provisioning.nocode.models import ProviderConfiguration
-from provisioning.runs import queue
 from provisioning.runs import services as runs
+from provisioning.runs import workers
+from provisioning.runs.models import Run
+from provisioning.runs.state_changes import upload_state
 from provisioning.variables.models import Category
+from provisioning.workspaces.models import Workspace
 from tests.support.cast import PASSWORD, client_of, work, workspace_of
 from tests.support.modules import write
 
@@ -84,7 +87,14 @@ ROUTES = {
     "workspace_settings": Route(MANAGERS, "workspace"),
     "lock_workspace": button(PROJECT_ADMINS, "workspace"),
     "unlock_workspace": button(PROJECT_ADMINS, "locked_workspace"),
+    # State
     "workspace_states": Route(PROJECT_ADMINS, "workspace"),
+    "compare_state": Route(PROJECT_ADMINS, "plain_state", {}),
+    "roll_back_state": button(PROJECT_ADMINS, "state"),
+    "review_workspace": Route(PROJECT_ADMINS, "held_workspace"),
+    "release_workspace": button(PROJECT_ADMINS, "held_workspace"),
+    "import_stray": button(PROJECT_ADMINS, "stray", object_id="id"),
+    "dismiss_stray": button(PROJECT_ADMINS, "stray"),
     "download_state": Route(PROJECT_ADMINS, "state", shows_secrets=True),
     # Runs
     "run": Route(WATCHERS, "run"),
@@ -93,6 +103,7 @@ ROUTES = {
     "confirm_run": button(DECIDERS, "planned_run"),
     "discard_run": button(DECIDERS, "planned_run"),
     "cancel_run": button(MANAGERS, "planned_run"),
+    "force_cancel_run": button(PROJECT_ADMINS, "stopping_run"),
     "retry_run": button(MANAGERS, "canceled_run"),
     "edit_and_retry": Route(MANAGERS, "canceled_run"),
     # Registry and offerings
@@ -134,6 +145,10 @@ ROUTES = {
     "team": Route(ADMINS, "team", {"name": "Renamed"}),
     "delete_team": button(ADMINS, "team"),
     "audit_log": Route(ADMINS, "organization"),
+    # System
+    "system": Route(ADMINS, "organization"),
+    "engines": Route(ADMINS, "organization"),
+    "switch_engine": button(ADMINS, "engine"),
 }
 
 
@@ -147,8 +162,14 @@ def targets_in(cast):
     runs.cancel(cast.requester, canceled)
     runs.lock(cast.owner, locked)
     work()
+    stopping, cut_off = cast.order(name="stopping"), cast.order(name="held")
+    Run.objects.filter(pk=stopping.pk).update(status="planning")
+    runs.cancel(cast.requester, stopping)
+    runs.cancel(cast.requester, cut_off)
+    Workspace.objects.filter(pk=cut_off.workspace_id).update(held_by_run=cut_off.pk)
+    empty_state = b'{"version": 4, "serial": 1, "lineage": "x", "resources": []}'
     cast.offer(version="1.1.0")
-    queue.report_worker("worker", slots=1)
+    workers.report_worker("worker", slots=1)
     invitation_link = invitations.invite(cast.owner, cast.organization, email="new@example.com")
     empty_project = projects.save_project(cast.owner, Project(organization=cast.organization), name="Empty")
     projects.grant_role(cast.owner, empty_project, cast.project_admin, Role.ADMIN)
@@ -164,6 +185,11 @@ def targets_in(cast):
         "workspace": workspace_of(applied),
         "locked_workspace": locked,
         "state": workspace_of(applied).current_state(),
+        "plain_state": upload_state(cast.owner, cut_off.workspace, empty_state),
+        "held_workspace": cut_off.workspace,
+        "stray": cut_off.strays.create(address="terraform_data.first", certainty="created"),
+        "stopping_run": stopping,
+        "engine": [cast.organization.name, "opentofu=1.9.1"],
         "run": applied,
         "planned_run": planned,
         "canceled_run": canceled,

@@ -17,11 +17,11 @@ FORMWORK = str(Path(sys.executable).with_name("formwork"))
 ADMIN, PASSWORD = "admin@example.com", "a long test password"
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=60, every=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(every)
     return result
 
 

@@ -21,7 +21,7 @@ SUPERUSER = "postgres"
 TIMEOUT_SECONDS = 60
 
 
-@dataclass(frozen=True)
+@dataclass
 class PostgresServer:
     """Where the server listens, and its superuser's login. It does not offer TLS."""
 
@@ -29,6 +29,21 @@ class PostgresServer:
     port: int
     user: str
     password: str
+    program: Path
+    options: dict[str, Any]
+
+    def start(self) -> None:
+        command = [self.program, "-D", "data", "-h", self.host, "-p", str(self.port)]
+        command += ["--unix_socket_directories=", "--fsync=off"]
+        log = self.options["cwd"] / "server.log"
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, **self.options)
+        _wait_until_ready(self.process, log)
+
+    def kill(self) -> None:
+        """As in a crash: nothing is written, no client is waited for, and the next start recovers."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(TIMEOUT_SECONDS)
 
 
 @contextmanager
@@ -49,18 +64,12 @@ def running_postgres(bin_dir: Path) -> Iterator[PostgresServer]:
             options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
 
         _create_cluster(bin_dir, options)
-        server = PostgresServer(HOST, _free_port(), SUPERUSER, password)
-        command = [bin_dir / "postgres", "-D", "data", "-h", HOST, "-p", str(server.port)]
-        command += ["--unix_socket_directories=", "--fsync=off"]
-        log = folder / "server.log"
-        with log.open("wb") as output:
-            process = subprocess.Popen(command, stdout=output, stderr=output, **options)
+        server = PostgresServer(HOST, _free_port(), SUPERUSER, password, bin_dir / "postgres", options)
         try:
-            _wait_until_ready(process, log)
+            server.start()
             yield server
         finally:
-            process.send_signal(signal.SIGQUIT)  # The shutdown mode that does not wait for clients.
-            process.wait(TIMEOUT_SECONDS)
+            server.kill()
 
 
 def _copy_install(bin_dir: Path, target: Path) -> Path:

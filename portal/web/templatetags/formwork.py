@@ -11,14 +11,15 @@ from django.utils.translation import gettext as _
 from lucide import _render_icon
 
 from core.access import can
-from core.models import Organization, Project
+from core.models import Organization, Project, User
 from core.roles import Action
-from engine import values
+from engine import sandbox, values
 from portal.web import markup, statuses
 from portal.web.answers.fragments import questions_html
 from portal.web.forms import summary_of
 from provisioning.nocode.labels import label_for
 from provisioning.runs.models import Purpose, Run
+from provisioning.runs.workers import live_workers
 
 register = template.Library()
 register.filter("markdown", markup.markdown)
@@ -66,6 +67,14 @@ def readable(value: Any) -> SafeString:
 @register.inclusion_tag("parts/error_summary.html")
 def error_summary(form: forms.BaseForm | None, answers: Any = None) -> dict[str, Any]:
     return {"problems": (summary_of(form) if form else []) + (answers.summary if answers else [])}
+
+
+@register.inclusion_tag("parts/sandbox_warning.html")
+def sandbox_warning(user: User, organization: Organization) -> dict[str, Any]:
+    """Answers are checked on this machine, and runs happen on the workers'."""
+    exposed = live_workers().exclude(sandbox_obstacle="").values_list("sandbox_obstacle", flat=True)
+    obstacle = sandbox.obstacle() or exposed.first()
+    return {"obstacle": obstacle if obstacle and can(user, Action.ADMINISTER, organization) else ""}
 
 
 @register.inclusion_tag("parts/navigation.html", takes_context=True)

@@ -144,6 +144,8 @@ def _save_listing(request: Request, offering: Offering, form: ListingForm) -> No
         projects=given["projects"] if given["is_restricted"] else None,
         provider_configurations=given.get("provider_configurations", []),
     )
+    if "engine" in form.changed_data:
+        offerings.set_engine(request.user, offering, given["engine"])
     offerings.save_settings(request.user, offering, form.document())
 
 
@@ -188,7 +190,7 @@ def _offering(request: Request, pk: str) -> Offering:
 
 
 def _preview_form(request: Request, offering: Offering, variables: Settings) -> AnswerForm:
-    questionnaire = Questionnaire(offering.version, variables, project=None)
+    questionnaire = Questionnaire(offering.version, variables, project=None, engine=offering.engine)
     return AnswerForm(questionnaire, Seal(request.user.pk, request.path), data=dict(request.POST.lists()))
 
 

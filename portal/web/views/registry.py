@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
 from core.access import find
+from core.errors import Refused
 from core.identifiers import as_typed, clean_name
 from core.roles import Action
 from portal.web.forms import Form, posted
@@ -101,7 +102,10 @@ def publish(request: Request, org: str) -> HttpResponse:
                 notice = _("These working files were left out: %(files)s.")
                 messages.info(request, notice % {"files": ", ".join(package.left_out[:10])})
             if given["offer"]:
-                offerings.offer(request.user, version)
+                try:
+                    offerings.offer(request.user, version)
+                except Refused as refusal:
+                    messages.warning(request, f"{_('It is not in the catalog yet.')} {refusal}")
             return redirect("module_version", version.module_id, version.version)
     return page(request, "registry/publish.html", organization, form=form)
 

@@ -1,3 +1,5 @@
+import zlib
+
 from django.contrib import messages
 from django.db.models import Count, Q
 from django.http import HttpResponse
@@ -13,15 +15,17 @@ from portal.web.pages import Request, page, paged
 from portal.web.statuses import run_headline
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs import gate, queue, services
-from provisioning.runs.models import QUEUED, Run, Status
+from provisioning.runs import services
+from provisioning.runs.models import BUILDING, RUNNING, Run, Status
+from provisioning.runs.waiting import why_it_waits
+from provisioning.workspaces.engines import title_of
 
 _CHUNKS_AT_ONCE = 200
 
 
 def run(request: Request, pk: str) -> HttpResponse:
     run = find(Run, request.user, Action.VIEW, pk=pk)
-    workspace, waiting = run.workspace, _why_it_waits(run)
+    workspace, waiting = run.workspace, why_it_waits(run)
     tally = run.changes.aggregate(
         total=Count("pk"),
         **{
@@ -30,9 +34,8 @@ def run(request: Request, pk: str) -> HttpResponse:
         },
         **{progress: Count("pk", filter=Q(progress=progress)) for progress in ("working", "done", "failed")},
     )
-    moment = ".".join(
-        map(str, (run.status, bool(run.stop_requested_at), len("".join(waiting)), *tally.values()))
-    )
+    news = (run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally)
+    moment = str(zlib.crc32(repr(news).encode()))
     if request.htmx and request.GET.get("seen") == moment:
         return HttpResponse(status=204)
     is_current = run.has_succeeded and standing.applied_run(workspace) == run
@@ -50,24 +53,15 @@ def run(request: Request, pk: str) -> HttpResponse:
         # Formwork's own causes are stored in English and translated for each reader.
         errors=[error | {"summary": _(error["summary"])} for error in run.errors],
         results=results_of(request.user, workspace) if is_current else None,
-        lines=[] if run.is_destroy else lines_of_run(run, workspace.order.offering.variables),
-        can_manage=can(request.user, Action.MANAGE, run),
+        lines=lines_of_run(run, workspace.order.offering.variables) if run.purpose in BUILDING else [],
+        engine=title_of(run.engine),
+        is_admin=can(request.user, Action.ADMINISTER, run),
+        is_stopping=run.status in RUNNING and run.stop_requested_at and not run.kill_requested_at,
+        can_cancel=can(request.user, services.action_to_cancel(run), run),
         can_decide=run.status == Status.PLANNED and can(request.user, services.action_to_decide(run), run),
         can_retry=requests.can_be_retried(run)
         and can(request.user, services.action_to_queue(run.purpose), run),
     )
-
-
-def _why_it_waits(run: Run) -> list[str]:
-    if run.status == Status.PLANNED:
-        return gate.reasons_to_wait(run)
-    if run.status in (Status.PENDING, *QUEUED) and run.workspace.locked_by_id:
-        return [gate.lock_notice(run.workspace)]
-    if run.status == Status.PENDING:
-        return [_("An earlier request on this workspace has to finish, or be confirmed or discarded, first.")]
-    if run.status in QUEUED and not queue.live_slots():
-        return [_("No worker is running. This starts as soon as one is.")]
-    return []
 
 
 def log(request: Request, pk: str) -> HttpResponse:
@@ -106,6 +100,12 @@ def discard(request: Request, pk: str) -> HttpResponse:
 @require_POST
 def cancel(request: Request, pk: str) -> HttpResponse:
     services.cancel(request.user, find(Run, request.user, Action.MANAGE, pk=pk))
+    return redirect("run", pk)
+
+
+@require_POST
+def force_cancel(request: Request, pk: str) -> HttpResponse:
+    services.force_cancel(request.user, find(Run, request.user, Action.ADMINISTER, pk=pk))
     return redirect("run", pk)
 
 

@@ -5,7 +5,6 @@ from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
@@ -19,6 +18,7 @@ from core.models import Project
 from core.roles import Action
 from core.services.organizations import members_of
 from portal.web.answers.summary import lines_of_run
+from portal.web.engine_field import engine_field
 from portal.web.forms import Form, posted, row_field
 from portal.web.outputs import results_of, text_to_copy
 from portal.web.pages import Request, organization_named, page, paged
@@ -26,9 +26,9 @@ from portal.web.statuses import leading_runs, workspace_badge
 from portal.web.views.ordering import APPLY_METHODS
 from provisioning.nocode import requests, standing
 from provisioning.runs import services as runs
-from provisioning.runs.models import Run
+from provisioning.runs.models import Purpose, Run
 from provisioning.workspaces import services
-from provisioning.workspaces.models import StateVersion, Workspace
+from provisioning.workspaces.models import Workspace
 
 _RECENT_RUNS = 5
 
@@ -90,6 +90,7 @@ def workspace(request: Request, pk: str) -> HttpResponse:
         is_same = request.GET.get("seen") == f"{leading.pk}.{leading.status}"
         return HttpResponse(status=204) if is_same else HttpResponseClientRefresh()
     applied, recent = standing.applied_run(workspace), list(_history(workspace)[:_RECENT_RUNS])
+    newest = _history(workspace).exclude(purpose=Purpose.IMPORT)[0]
     answered = applied or standing.basis_run(workspace)
     return workspace_page(
         request,
@@ -101,7 +102,7 @@ def workspace(request: Request, pk: str) -> HttpResponse:
         results=results_of(request.user, workspace),
         resources=paged(request, workspace.resources(), 50),
         runs=recent,
-        setback=recent[0] if requests.can_be_retried(recent[0]) else None,
+        setback=newest if requests.can_be_retried(newest) else None,
         upgrade=standing.upgrade_on_offer(workspace),
     )
 
@@ -132,22 +133,6 @@ def reveal(request: Request, pk: str) -> HttpResponse:
     return workspace_page(request, "workspaces/revealed.html", workspace, **context)
 
 
-def states(request: Request, pk: str) -> HttpResponse:
-    workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
-    versions = workspace.state_versions.defer("content", "resources", "outputs").order_by("-number")
-    return workspace_page(request, "workspaces/states.html", workspace, states=paged(request, versions))
-
-
-@never_cache
-def download_state(request: Request, pk: str) -> HttpResponse:
-    state = find(StateVersion, request.user, Action.ADMINISTER, pk=pk)
-    disposition = content_disposition_header(True, f"{state.workspace.name}-{state.number}.tfstate")
-    content = services.download_state(request.user, state)
-    return HttpResponse(
-        content, content_type="application/json", headers={"Content-Disposition": disposition}
-    )
-
-
 def settings(request: Request, pk: str) -> HttpResponse:
     workspace = find(Workspace, request.user, Action.MANAGE, pk=pk)
     initial = {
@@ -157,16 +142,22 @@ def settings(request: Request, pk: str) -> HttpResponse:
     }
     form = SettingsForm(posted(request), initial=initial)
     form.choose_from(owner=members_of(workspace.organization), team=workspace.organization.teams.all())
-    if not can(request.user, Action.ADMINISTER, workspace):
+    if can(request.user, Action.ADMINISTER, workspace):
+        form.fields["engine"] = engine_field(workspace.engine, _("That of its catalog item"))
+    else:
         del form.fields["owner"], form.fields["team"]
     if form.is_valid():
-        given = form.cleaned_data
-        if "apply_method" in form.changed_data:
-            services.set_apply_method(request.user, workspace, auto_apply=given["apply_method"] == "auto")
-        if {"owner", "team"} & set(form.changed_data):
-            services.set_owner(request.user, workspace, owner=given["owner"], team=given["team"])
-        messages.success(request, _("Saved."))
-        return redirect("workspace_settings", pk)
+        with form.showing_refusals():
+            given = form.cleaned_data
+            # First, because it alone can be refused.
+            if "engine" in form.changed_data:
+                services.set_engine(request.user, workspace, given["engine"])
+            if "apply_method" in form.changed_data:
+                services.set_apply_method(request.user, workspace, auto_apply=given["apply_method"] == "auto")
+            if {"owner", "team"} & set(form.changed_data):
+                services.set_owner(request.user, workspace, owner=given["owner"], team=given["team"])
+            messages.success(request, _("Saved."))
+            return redirect("workspace_settings", pk)
     return workspace_page(request, "workspaces/settings.html", workspace, form=form)
 
 

@@ -78,8 +78,10 @@ def test_only_an_admin_of_the_organization_publishes(cast):
             ["part/main.tf", "3", "Missing type for resource"],
         ),
         ({"main.tf": 'variable "a" {\n  type = "list"\n}'}, ["main.tf", "2", "Terraform 0.11 or earlier"]),
+        ({"main.tf": 'variable "a" {\n  default {}\n}'}, ["main.tf", "2", "Terraform 0.11 or earlier"]),
+        ({"main.tf": '\nterraform { required_version = "~> 0.12" }'}, ["main.tf", "2", "1.0 or later"]),
     ],
-    ids=["type", "syntax", "reference", "duplicate", "child", "before 0.12"],
+    ids=["type", "syntax", "reference", "duplicate", "child", "quoted type", "map block", "old engine"],
 )
 def test_a_module_that_the_engine_refuses_is_told_by_file_line_and_cause(cast, files, expected):
     file, line, cause = expected
@@ -100,6 +102,7 @@ def test_a_module_that_the_engine_refuses_is_told_by_file_line_and_cause(cast, f
         ({"a/main.tf": "", "b/main.tf": ""}, {}, "subfolder", "Name the folder of one: a, b"),
         (SMALL, {"subfolder": "db"}, "subfolder", "no module in “db”"),
         ({"main.tf": 'module "a" { source = "../a" }'}, {}, "archive", "outside the archive"),
+        ({"main.tf": 'module "a" { source = "../" }'}, {}, "archive", "outside the archive"),
         (SMALL | {"formwork.yaml": "title: [open"}, {}, "archive", "formwork.yaml"),
         (SMALL, {"name": "My Café"}, "name", "Try “my-cafe”"),
         (SMALL, {"provider": "a/b"}, "provider", "letters and digits"),

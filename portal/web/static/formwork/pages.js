@@ -61,5 +61,6 @@
   document.addEventListener("htmx:afterRequest", (event) => {
     const status = event.detail.xhr.status;
     document.getElementById("offline").hidden = status > 0 && status < 500;
+    document.getElementById("stale").hidden = status < 400 || status >= 500;
   });
 })();

@@ -1,0 +1,11 @@
+from django import forms
+from django.utils.translation import gettext as _
+
+from provisioning.workspaces import engines
+
+
+def engine_field(current: str, automatic: str) -> forms.ChoiceField:
+    """A choice that has since been disabled stays in the menu of whoever holds it."""
+    choices = {"": automatic} | engines.wishes()
+    choices.setdefault(current, f"{engines.title_of(current)} ({_('Disabled')})")
+    return forms.ChoiceField(label=_("Engine"), choices=choices, initial=current, required=False)

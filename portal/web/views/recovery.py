@@ -1,0 +1,56 @@
+"""An admin accounting for what an interrupted run created."""
+
+import secrets
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from core.access import find
+from core.roles import Action
+from portal.web.pages import Request
+from portal.web.views.workspaces import workspace_page
+from provisioning.runs import strays
+from provisioning.runs.models import Stray
+from provisioning.workspaces.models import Workspace
+
+
+def review(request: Request, pk: str) -> HttpResponse:
+    workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
+    run = strays.holding_run(workspace)
+    if run is None:
+        messages.success(request, _("Nothing is waiting for review, so runs go ahead."))
+        return redirect("workspace", pk)
+    return workspace_page(
+        request,
+        "workspaces/review.html",
+        workspace,
+        run=run,
+        strays=run.strays.select_related("import_run", "decided_by"),
+        request_key=secrets.token_urlsafe(16),
+    )
+
+
+@require_POST
+def import_stray(request: Request, pk: str) -> HttpResponse:
+    stray = find(Stray, request.user, Action.ADMINISTER, pk=pk)
+    request_key = f"{pk}-{request.POST.get('request_key') or secrets.token_urlsafe(16)}"[:64]
+    run = strays.queue_import(
+        request.user, stray, object_id=request.POST.get("object_id", ""), request_key=request_key
+    )
+    return redirect("run", run.pk)
+
+
+@require_POST
+def dismiss_stray(request: Request, pk: str) -> HttpResponse:
+    stray = find(Stray, request.user, Action.ADMINISTER, pk=pk)
+    strays.dismiss(request.user, stray)
+    return redirect("review_workspace", stray.run.workspace_id)
+
+
+@require_POST
+def release(request: Request, pk: str) -> HttpResponse:
+    strays.force_release(request.user, find(Workspace, request.user, Action.ADMINISTER, pk=pk))
+    return redirect("review_workspace", pk)

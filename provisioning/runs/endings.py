@@ -1,0 +1,181 @@
+"""Recording how a phase ended, whatever became of the engine, the worker or the database."""
+
+import errno
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext_noop
+
+from core.errors import Refused
+from engine.errors import EngineError
+from engine.limits import Limit
+from engine.root_module import Failed
+from provisioning.runs import strays
+from provisioning.runs.folders import RunFolder
+from provisioning.runs.models import Run, Status
+from provisioning.runs.outages import OUTAGE, persistently
+from provisioning.runs.recorder import Recorder
+from provisioning.runs.state_changes import store_unsaved_state
+from provisioning.runs.strays import Knowledge
+from provisioning.runs.transitions import move
+from provisioning.workspaces.services import take_turn
+from registry.models import content_of
+
+logger = logging.getLogger(__name__)
+MOST_PLAN_ATTEMPTS = 3
+_INTERNAL_FAULT = gettext_noop("Formwork itself failed. An admin can find the cause in the worker's output.")
+_SHUT_DOWN = gettext_noop("Formwork was shut down during this run. What had been done is recorded.")
+_DISK_FULL = gettext_noop("The worker's disk was full. Ask an admin to make room, then try again.")
+_KILLED = gettext_noop("The engine was stopped by force before it had finished.")
+_LOST_PLAN = gettext_noop("The worker stopped while checking. Nothing was changed, so try again.")
+_LOST_APPLY = gettext_noop("The worker stopped while making changes, so they may be unfinished.")
+_STATE_NOT_SAVED = ("Failed to save state", "Failed to persist state to backend", "Failed to serialize state")
+_PROVIDER_GONE = ("Plugin did not respond", "Plugin error", "Request cancelled")
+
+
+class Lost(Exception):
+    """Whoever was in charge of the phase is gone, and the engine is not running."""
+
+
+def conclude(
+    run_id: str, lease: str, recorder: Recorder, folder: RunFolder, record: Callable[[Run], None]
+) -> None:
+    """Call `record` with the run as it now is, unless it has passed into other hands, and clear up."""
+
+    @transaction.atomic
+    def once() -> None:
+        take_turn(recorder.run.workspace)
+        run = Run.objects.get(pk=run_id)
+        if run.token_digest == lease:
+            record(run)
+        elif folder.apply.has_started and not run.has_succeeded:
+            _hear_late(run, recorder, folder)
+
+    try:
+        recorder.finish()
+        if recorder.phase == "plan":
+            # Before its apply can be claimed, which on this machine needs the same folder.
+            folder.remove()
+        persistently(once)
+        if not persistently(lambda: _holds_what_is_not_stored(recorder.run, folder)):
+            folder.remove()
+    finally:
+        folder.let_go()
+
+
+def end_as_applied(run: Run) -> None:
+    run.changes.update(progress="done")
+    move(run, Status.APPLIED)
+
+
+def end_as_stopped(run: Run) -> None:
+    causes = [_KILLED] if run.kill_requested_at else [] if run.stopped_by_id else [_SHUT_DOWN]
+    move(run, Status.CANCELED, errors=[{"summary": cause} for cause in causes])
+
+
+@transaction.atomic
+def end_as_lost(run: Run) -> None:
+    """Nothing has been heard for too long. The engine may yet be running, cut off from the portal."""
+    take_turn(run.workspace)
+    if not Run.objects.filter(
+        pk=run.pk, token_digest=run.token_digest, heartbeat_at=run.heartbeat_at
+    ).exists():
+        return
+    if run.status == Status.PLANNING:
+        _end_lost_plan(run)
+    else:
+        strays.reconcile(run, Knowledge.NONE, engine_may_live=True)
+        move(run, Status.ERRORED, errors=[{"summary": _LOST_APPLY}])
+
+
+def end_badly(run: Run, *, recorder: Recorder, folder: RunFolder, failure: Exception) -> None:
+    if run.status == Status.PLANNING and isinstance(failure, (Lost, *OUTAGE)):
+        _end_lost_plan(run)
+        return
+    errors = _causes(failure, recorder)
+    if run.status == Status.APPLYING:
+        errors += _account_for_the_apply(run, recorder, folder, failure)
+    if run.stop_requested_at:
+        end_as_stopped(run)
+    else:
+        move(run, Status.ERRORED, errors=errors)
+
+
+def _end_lost_plan(run: Run) -> None:
+    """A plan changes nothing, so it may be made again."""
+    if run.stop_requested_at:
+        end_as_stopped(run)
+    elif run.plan_attempts < MOST_PLAN_ATTEMPTS:
+        run.log_chunks.create(phase="plan", text=b"The worker was lost, so the plan starts again.\n")
+        move(run, Status.PLAN_QUEUED)
+    else:
+        move(run, Status.ERRORED, errors=[{"summary": _LOST_PLAN}])
+
+
+def _hear_late(run: Run, recorder: Recorder, folder: RunFolder) -> None:
+    """The run was given up for lost, but its engine has left a better account."""
+    _account_for_the_apply(run, recorder, folder, Failed(folder.apply.exit_code, recorder.errors))
+
+
+def _account_for_the_apply(
+    run: Run, recorder: Recorder, folder: RunFolder, failure: Exception
+) -> list[dict[str, Any]]:
+    """Store the state that the engine could not, and list whatever is still missing from it."""
+    unsaved, is_stored, errors = folder.unsaved_state(_subfolder(run)), False, []
+    if unsaved and unsaved.stat().st_size > Limit.STATE_BYTES.get():
+        too_large = f"The state is larger than the limit ({Limit.STATE_BYTES})."
+        errors = [{"summary": too_large, "detail": "It is stored as soon as the operator raises the limit."}]
+    elif unsaved:
+        is_stored = store_unsaved_state(run, unsaved.read_bytes())
+    if not folder.apply.has_started:
+        return errors
+    reported = failure.errors if isinstance(failure, Failed) else []
+    was_refused = any(error.summary in _STATE_NOT_SAVED for error in reported)
+    if folder.apply.exit_code == 0 or is_stored:
+        knowledge = Knowledge.STATE
+    elif recorder.journal_has_gaps or folder.apply.is_running():
+        knowledge = Knowledge.NONE
+    else:
+        is_saved = folder.apply.exit_code == 1 and not was_refused and not unsaved
+        knowledge = Knowledge.STATE if is_saved else Knowledge.JOURNAL
+    crashed = [recorder.masker.mask(error.address) for error in reported if error.summary in _PROVIDER_GONE]
+    strays.reconcile(run, knowledge, engine_may_live=folder.apply.is_running(), crashed=crashed)
+    return errors
+
+
+def _holds_what_is_not_stored(run: Run, folder: RunFolder) -> bool:
+    if not folder.apply.has_started:
+        return False
+    unsaved = folder.unsaved_state(_subfolder(run))
+    return folder.apply.is_running() or bool(unsaved and unsaved.stat().st_size > Limit.STATE_BYTES.get())
+
+
+def _subfolder(run: Run) -> str:
+    return content_of(run.configuration.module_version).subfolder
+
+
+def _causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:
+    mask = recorder.masker.mask
+    if recorder.timed_out:
+        return [{"summary": f"The {recorder.phase} took longer than the limit ({recorder.time_limit})."}]
+    if recorder.disk_was_full or getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return [{"summary": _DISK_FULL}]
+    if isinstance(failure, Lost):
+        return [{"summary": _LOST_APPLY}]
+    if isinstance(failure, Failed) and failure.exit_code is None:
+        return [{"summary": _KILLED}]
+    if isinstance(failure, Failed) and failure.errors:
+        return [
+            {
+                "summary": mask(error.summary),
+                "detail": mask(error.rule_message or error.detail),
+                "address": mask(error.address),
+            }
+            for error in failure.errors
+        ]
+    if isinstance(failure, EngineError | Refused):
+        return [{"summary": mask(str(failure))}]
+    logger.error("Run %s failed inside Formwork.", recorder.run.pk, exc_info=failure)
+    return [{"summary": _INTERNAL_FAULT}]

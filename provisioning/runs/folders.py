@@ -1,0 +1,113 @@
+"""A running phase's folder on the worker's disk. Whoever holds its lock answers for the phase."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from engine.jobs import Job
+from engine.limits import MEGABYTE
+from engine.root_module import is_plain
+
+_UNSAVED_STATE = "errored.tfstate"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+class RunFolder:
+    def __init__(self, run_id: str) -> None:
+        self.path = _root() / run_id
+        self.tree = self.path / "module"
+        self.apply = Job(self.path / "apply")
+        self._lock: int | None = None
+
+    def begin(self, lease: str) -> None:
+        """Make it afresh, once whoever had it for an earlier attempt has let go."""
+        while True:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self._take(fcntl.LOCK_EX):
+                if not any(self.path.iterdir()):
+                    break
+                self.remove()
+        (self.path / "lease").write_text(lease)
+        (self.path / "boot").write_text(_boot_id())
+
+    @contextmanager
+    def taken_over(self) -> Iterator[bool]:
+        """Yields whether nobody else had it."""
+        try:
+            yield self._take(fcntl.LOCK_EX | fcntl.LOCK_NB)
+        finally:
+            self.let_go()
+
+    @property
+    def lease(self) -> str:
+        file = self.path / "lease"
+        return file.read_text() if file.exists() else ""
+
+    @property
+    def predates_a_reboot(self) -> bool:
+        """If so, what the engine wrote last may never have reached the disk."""
+        file = self.path / "boot"
+        return not file.exists() or file.read_text() != _boot_id()
+
+    def unsaved_state(self, subfolder: str) -> Path | None:
+        """What the engine leaves when it cannot reach the state backend."""
+        path = self.tree / subfolder / _UNSAVED_STATE
+        return path if is_plain(path, self.tree) and path.exists() else None
+
+    def remove(self) -> None:
+        if self._lock is not None:
+            for output in self.path.glob("*.out"):
+                Job(output).kill_if_running()
+            _remove_tree(self.path)
+        self.let_go()
+
+    def let_go(self) -> None:
+        if self._lock is not None:
+            # Unlocked by name, because a fork may hold a copy of the descriptor.
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+            os.close(self._lock)
+            self._lock = None
+
+    def _take(self, how: int) -> bool:
+        with suppress(FileNotFoundError, BlockingIOError):
+            self._lock = os.open(self.path, os.O_RDONLY)
+            fcntl.flock(self._lock, how)
+            if os.path.samestat(os.fstat(self._lock), self.path.stat()):
+                return True
+        self.let_go()
+        return False
+
+
+def unattended() -> Iterator[str]:
+    """The ids of the runs whose folder is on this machine with nobody in charge of it."""
+    for path in _root().glob("run-*"):
+        with RunFolder(path.name).taken_over() as was_free:
+            pass
+        if was_free:
+            yield path.name
+
+
+def disk_is_full() -> bool:
+    return shutil.disk_usage(_root() if _root().exists() else settings.DATA_DIR).free < MEGABYTE
+
+
+def _boot_id() -> str:
+    return _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
+
+
+def _root() -> Path:
+    return settings.DATA_DIR / "runs"
+
+
+def _remove_tree(path: Path) -> None:
+    # A module may have made folders that even their owner cannot enter.
+    for parent, folders, _files in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(0o700)
+    shutil.rmtree(path)

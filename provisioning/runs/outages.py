@@ -1,0 +1,31 @@
+"""Outliving a database that is away or full."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from django.db import InterfaceError, OperationalError, connection
+
+logger = logging.getLogger(__name__)
+OUTAGE = (OperationalError, InterfaceError)
+Result = TypeVar("Result")
+
+
+@contextmanager
+def riding_out_an_outage() -> Iterator[None]:
+    """For work that is tried again anyway."""
+    try:
+        yield
+    except OUTAGE as error:
+        logger.warning("The database did not answer; trying again shortly: %s", error)
+        connection.close()
+
+
+def persistently(work: Callable[[], Result]) -> Result:
+    """For work that must not be lost. It may have been committed just as the connection broke."""
+    while True:
+        with riding_out_an_outage():
+            return work()
+        time.sleep(1)

@@ -1,0 +1,55 @@
+"""What a run is given: its values, its environment and its engine."""
+
+from dataclasses import dataclass
+
+from engine.masking import Masker
+from engine.programs import Program
+from engine.values import Values
+from provisioning.runs.models import Run
+from provisioning.variables.models import Category
+from provisioning.variables.precedence import effective
+from provisioning.workspaces import engines
+from provisioning.workspaces.models import Workspace
+
+
+@dataclass(frozen=True)
+class Inputs:
+    values: Values
+    ephemeral: set[str]
+    environment: dict[str, str]
+    masker: Masker
+
+
+def inputs_of(run: Run) -> Inputs:
+    workspace, declared = run.workspace, run.configuration.module_version.schema.inputs
+    variables = effective(
+        workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers
+    )
+    given = {name: value for name, value in variables.of(Category.TERRAFORM).items() if name in declared}
+    hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
+    return Inputs(
+        values=given,
+        ephemeral={name for name, item in declared.items() if item.ephemeral},
+        environment=variables.of(Category.ENVIRONMENT),
+        masker=Masker(variables.secrets + hidden),
+    )
+
+
+def masker_for(run: Run) -> Masker:
+    """A run that has ended has forgotten its secrets, so they are gathered again."""
+    return inputs_of(run).masker if run.is_finished else run.masker
+
+
+def engine_for(run: Run) -> Program:
+    configuration = run.configuration
+    return engine_of(
+        run.workspace, configuration.engine, configuration.module_version.schema.required_version
+    )
+
+
+def engine_of(workspace: Workspace | None, offerings_wish: str, required_version: str) -> Program:
+    """An admin's choice for the workspace outranks that of its offering."""
+    if workspace is None:
+        return engines.choose(offerings_wish, required_version)
+    last = workspace.runs.exclude(apply_started_at=None).order_by("-number").values_list("engine").first()
+    return engines.choose(workspace.engine or offerings_wish, required_version, usual=last[0] if last else "")

@@ -1,0 +1,92 @@
+"""State that does not come through the backend: what an engine left behind, roll-backs and uploads."""
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.models import User
+from core.roles import Action
+from engine.errors import EngineError
+from engine.limits import Limit
+from engine.masking import Masker
+from engine.state import read_state, with_serial
+from provisioning.runs.gate import lock_notice
+from provisioning.runs.models import RUNNING, Run, Status
+from provisioning.runs.run_inputs import inputs_of, masker_for
+from provisioning.workspaces.models import StateVersion, Workspace
+from provisioning.workspaces.services import add_state_version, follows, require_live, take_turn
+
+_USING_STATE = (*RUNNING, Status.APPLY_QUEUED)
+
+
+@transaction.atomic
+def store_unsaved_state(run: Run, content: bytes) -> bool:
+    """Whether it became the current state. If the workspace has moved on, it is kept aside."""
+    try:
+        state = read_state(content, masker_for(run))
+    except EngineError:
+        # Cut short by a full disk or a kill.
+        return False
+    workspace = take_turn(run.workspace)
+    current = workspace.current_state()
+    is_next = (
+        (current is None or current.run_id == run.pk or current.pk == run.planned_state_id)
+        and follows(state, current)
+        and not workspace.archived_at
+        and not workspace.runs.filter(status__in=_USING_STATE).exclude(pk=run.pk).exists()
+    )
+    add_state_version(workspace, content, state, run_id=run.pk, is_set_aside=not is_next)
+    return is_next
+
+
+def roll_back(actor: User, version: StateVersion) -> StateVersion:
+    """Make a copy of an earlier version the current one. Nothing in the cloud changes."""
+    require(actor, Action.ADMINISTER, version)
+    secret = [output["value"] for output in version.outputs.values() if output["sensitive"]]
+    return _replace(actor, version.workspace, bytes(version.content), secret, copy_of=version.number)
+
+
+def upload_state(
+    actor: User, workspace: Workspace, content: bytes, *, other_lineage: bool = False
+) -> StateVersion:
+    require(actor, Action.ADMINISTER, workspace)
+    if len(content) > Limit.STATE_BYTES.get():
+        raise Refused(
+            _("The state is larger than the limit (%(limit)s).") % {"limit": Limit.STATE_BYTES}, field="file"
+        )
+    try:
+        lineage = read_state(content, Masker()).lineage
+    except EngineError as error:
+        raise Refused(str(error), field="file") from None
+    current = workspace.current_state()
+    if current and current.lineage != lineage and not other_lineage:
+        raise Refused(
+            _("This state has another lineage, so this workspace did not make it. Tick this to use it."),
+            field="other_lineage",
+        )
+    return _replace(actor, workspace, content, [], copy_of=None)
+
+
+@transaction.atomic
+def _replace(
+    actor: User, workspace: Workspace, content: bytes, secrets: list[object], *, copy_of: int | None
+) -> StateVersion:
+    workspace = take_turn(workspace)
+    require_live(workspace)
+    if workspace.locked_by_id not in (None, actor.pk):
+        raise Refused(lock_notice(workspace))
+    if workspace.runs.filter(status__in=_USING_STATE).exists():
+        raise Refused(_("A run is using the state. Let it finish, or cancel it, first."))
+    masker = inputs_of(workspace.runs.latest("number")).masker.also(secrets)
+    current = workspace.current_state()
+    # The engine tells a stale plan only by the serial.
+    serial = max(read_state(content, masker).serial, current.serial if current else 0) + 1
+    content = with_serial(content, serial)
+    stored = add_state_version(
+        workspace, content, read_state(content, masker), created_by=actor, copy_of=copy_of
+    )
+    action = "state.roll_back" if copy_of else "state.upload"
+    audit.record(actor, workspace.organization, action, stored, copy_of=copy_of)
+    return stored

@@ -1,0 +1,49 @@
+"""Taking charge of a run's folder whose supervisor has died."""
+
+from functools import partial
+
+from django.utils import timezone
+
+from engine.root_module import Failed
+from provisioning.runs import endings
+from provisioning.runs.folders import RunFolder
+from provisioning.runs.models import Run
+from provisioning.runs.outages import persistently
+from provisioning.runs.recorder import Recorder
+from provisioning.runs.run_inputs import masker_for
+
+
+def take_over(run_id: str) -> None:
+    """An apply that is still going is followed to its end. Nothing is ever started again from here."""
+    folder = RunFolder(run_id)
+    with folder.taken_over() as is_ours:
+        if not is_ours:
+            return
+        run, lease = persistently(Run.objects.filter(pk=run_id).first), folder.lease
+        if run is None or not lease:
+            # Its state, if it has any, belongs to a database other than this one.
+            if not folder.apply.has_started:
+                folder.remove()
+            return
+        recorder = Recorder(run, lease)
+        if folder.predates_a_reboot and run.token_digest == lease:
+            persistently(lambda: endings.end_as_lost(run))
+        recorder.journal_has_gaps = folder.predates_a_reboot
+        record = partial(endings.end_badly, recorder=recorder, folder=folder, failure=endings.Lost())
+        with recorder.holding_the_lease():
+            if folder.apply.has_started:
+                persistently(lambda: _start_the_account_again(run, lease, recorder))
+                exit_code = folder.apply.follow(recorder)
+                if exit_code is not None:
+                    record = partial(record, failure=Failed(exit_code, recorder.errors))
+            has_applied = folder.apply.has_started and folder.apply.exit_code == 0
+            endings.conclude(
+                run_id, lease, recorder, folder, endings.end_as_applied if has_applied else record
+            )
+
+
+def _start_the_account_again(run: Run, lease: str, recorder: Recorder) -> None:
+    """The engine's output is read from its first line."""
+    Run.objects.filter(pk=run.pk, token_digest=lease).update(heartbeat_at=timezone.now())
+    recorder.masker = masker_for(run)
+    run.log_chunks.filter(phase="apply").delete()

@@ -1,0 +1,56 @@
+"""How two state versions differ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from core import audit
+from core.access import require
+from core.errors import NotPermitted
+from core.models import User
+from core.roles import Action
+from engine import values
+from engine.plans import AttributeChange, attribute_changes
+from engine.state import objects_in
+from provisioning.workspaces.models import StateVersion
+
+
+@dataclass(frozen=True)
+class Difference:
+    address: str
+    kind: str  # added, removed or changed
+    attributes: list[AttributeChange]
+
+
+def compare(
+    actor: User, old: StateVersion | None, new: StateVersion, *, reveal: bool = False
+) -> list[Difference]:
+    """State does not mark every secret, so only attributes' names are given unless values are revealed."""
+    require(actor, Action.ADMINISTER, new)
+    if old and old.workspace_id != new.workspace_id:
+        raise NotPermitted
+    if reveal:
+        audit.record(actor, new.workspace.organization, "state.reveal", new, compared_with=old and old.number)
+    before, after = _contents(old) if old else {}, _contents(new)
+    return [
+        Difference(
+            address,
+            "added" if address not in before else "removed" if address not in after else "changed",
+            (attribute_changes if reveal else _names_that_differ)(before.get(address), after.get(address)),
+        )
+        for address in sorted({*before, *after})
+        if not values.same(before.get(address), after.get(address))
+    ]
+
+
+def _contents(version: StateVersion) -> dict[str, Any]:
+    outputs = {f"output.{name}": {"value": output["value"]} for name, output in version.outputs.items()}
+    return objects_in(bytes(version.content)) | outputs
+
+
+def _names_that_differ(before: Any, after: Any) -> list[AttributeChange]:
+    """Only the top level, since the key of a map can be a secret too."""
+    return [
+        AttributeChange(path=name, before=None, after=None, forces_replacement=False)
+        for name in (sorted({*before, *after}) if before and after else ())
+        if not values.same(before.get(name), after.get(name))
+    ]

@@ -1,0 +1,115 @@
+"""The list of engines, and which of them a run gets."""
+
+from pathlib import Path
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.errors import NotPermitted, Refused
+from core.identifiers import as_typed
+from core.models import Organization, User
+from engine import tools
+from engine.errors import EngineError
+from engine.process import identify
+from engine.programs import BUILT_IN, TITLES, Program, checksum
+from engine.versions import is_release, satisfies
+from provisioning.workspaces.models import EngineVersion
+
+
+def listed() -> list[tuple[Program, bool]]:
+    """Each engine and whether it is enabled: OpenTofu before Terraform, newest first."""
+    found = {program.name: (program, True) for program in BUILT_IN}
+    found |= {row.program.name: (row.program, row.enabled) for row in EngineVersion.objects.all()}
+    return sorted(found.values(), key=lambda item: (item[0].kind == tools.OPENTOFU, item[0].release))[::-1]
+
+
+def enabled() -> list[Program]:
+    return [program for program, is_enabled in listed() if is_enabled]
+
+
+def wishes() -> dict[str, str]:
+    """What a workspace or offering can name, with a label: a kind of engine, or one release of it."""
+    found = {}
+    for program in enabled():
+        found[program.kind] = _("%(engine)s, the newest that fits") % {"engine": TITLES[program.kind]}
+        found[program.name] = str(program)
+    return found
+
+
+def choose(wish: str, required_version: str, *, usual: str = "") -> Program:
+    """The newest that fits. A workspace stays with the kind of its `usual` engine if it can."""
+    wished = [program for program in enabled() if wish in ("", program.kind, program.name)]
+    if not wished:
+        raise Refused(
+            _("The engine %(engine)s is not on the list of engines. An admin can choose another.")
+            % {"engine": title_of(wish)},
+            field="engine",
+        )
+    fitting = [program for program in wished if satisfies(program.version, required_version)]
+    if not fitting:
+        raise Refused(
+            _("The module needs engine version %(needed)s, not %(engines)s. An admin can add an engine.")
+            % {"needed": required_version, "engines": " / ".join(map(str, wished))},
+            field="engine",
+        )
+    return next((program for program in fitting if usual.startswith(program.kind)), fitting[0])
+
+
+def named(name: str, sha256: str) -> Program:
+    """The very engine that made a plan, even if it has been disabled since."""
+    for program, _is_enabled in listed():
+        if (program.name, program.sha256) == (name, sha256):
+            return program
+    raise Refused(_("The engine that made this plan has been replaced. Try again, for a new plan."))
+
+
+def title_of(wish: str) -> str:
+    kind, _sign, version = wish.partition("=")
+    return f"{TITLES.get(kind, kind)} {version}".strip()
+
+
+def add_engine(actor: User, *, kind: str, version: str, path: str = "") -> Program:
+    """Fetch a release, or register a file that every worker has, and see that it is what it claims."""
+    _require_site_admin(actor)
+    version, path = as_typed(version).lower().removeprefix("v"), path.strip()
+    if kind not in TITLES or not is_release(version) or not satisfies(version, ">= 1.0"):
+        raise Refused(_("Name a release of 1.0 or later in three numbers, such as 1.9.8."), field="version")
+    if path and not (Path(path).is_absolute() and Path(path).is_file()):
+        raise Refused(_("Give the full path of a file on this machine."), field="path")
+    try:
+        program = Program(kind, version, path, checksum(Path(path)) if path else "")
+        actual = Program(*identify(program))
+    except EngineError as error:
+        raise Refused(str(error), field="path" if path else "version") from None
+    if actual.name != program.name:
+        raise Refused(_("This program is %(engine)s.") % {"engine": actual}, field="version")
+    _store(actor, program, is_enabled=True)
+    return program
+
+
+def set_enabled(actor: User, name: str, *, is_enabled: bool) -> None:
+    _require_site_admin(actor)
+    program = next((program for program, _is_enabled in listed() if program.name == name), None)
+    if program is None:
+        raise NotPermitted
+    if not is_enabled and enabled() == [program]:
+        raise Refused(_("Runs need an engine. Add or enable another first."))
+    _store(actor, program, is_enabled=is_enabled)
+
+
+@transaction.atomic
+def _store(actor: User, program: Program, *, is_enabled: bool) -> None:
+    row = EngineVersion.objects.update_or_create(
+        kind=program.kind,
+        version=program.version,
+        defaults={"own_path": program.own_path, "sha256": program.sha256, "enabled": is_enabled},
+    )[0]
+    # The list is the installation's, so it is news to every organization.
+    for organization in Organization.objects.all():
+        audit.record(actor, organization, "engine.save", row, enabled=is_enabled, sha256=program.sha256)
+
+
+def _require_site_admin(actor: User) -> None:
+    if not actor.is_site_admin:
+        raise NotPermitted

@@ -1,0 +1,57 @@
+"""Starting and stopping `formwork serve`."""
+
+import os
+import signal
+import socket
+
+import pytest
+
+from tests.support.cloud import ADDRESSES, running_cloud
+from tests.support.engines import children_of
+from tests.support.portal import formwork
+from tests.support.sites import OneMachine, is_alive, running
+
+
+@pytest.mark.slow
+def test_ctrl_c_during_an_apply_saves_its_state_and_leaves_no_process(tmp_path):
+    with running_cloud() as cloud, running(OneMachine(tmp_path, FORMWORK_SHUTDOWN_GRACE_SECONDS="1")) as site:
+        site.admin.offer(cloud.module)
+        assert "already running" in formwork(tmp_path / "one", "serve").stderr
+        cloud.pause("a", "second")
+        run = site.admin.order("a")
+        cloud.wait_at("a", "second")
+        serve = site.processes["one"]
+        family = [serve.pid]
+        for pid in family:
+            family += children_of(pid)
+
+        os.killpg(serve.pid, signal.SIGINT)
+        assert serve.wait(60) == 0
+        assert [pid for pid in family if is_alive(pid)] == []
+        output = (tmp_path / "one/serve.log").read_text()
+        assert "Modules run in a sandbox." in output
+        assert "Traceback" not in output
+
+        site.revive()
+        assert "Formwork was shut down during this run" in site.admin.text(run)
+        assert site.admin.resources(run) == ADDRESSES[:2]
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = formwork(tmp_path, "serve", "--port", taken.getsockname()[1])
+    assert (result.returncode, "Try --port" in result.stderr) == (1, True)
+
+
+def test_a_host_that_cannot_sandbox_is_refused_if_a_sandbox_is_required(tmp_path):
+    # Stands in for a kernel that forbids user namespaces: both candidates fail as bubblewrap then does.
+    fetched = tmp_path / "tools/packages/bubblewrap-0.11.1"
+    (fetched / "bin").mkdir(parents=True)
+    (fetched / ".installed").touch()
+    (fetched / "bin/bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
+    (fetched / "bin/bwrap").chmod(0o755)
+    settings = {"FORMWORK_TOOLS_DIR": str(tmp_path / "tools"), "PATH": f"{fetched}/bin:{os.defpath}"}
+    result = formwork(tmp_path, "worker", FORMWORK_SANDBOX="required", **settings)
+    assert result.returncode == 1
+    assert "not run without a sandbox" in result.stderr
+    assert "No permissions to create new namespace" in result.stderr

@@ -1,0 +1,35 @@
+"""Workers that share no disk, on each broker."""
+
+import pytest
+
+from tests.support.cloud import ADDRESSES, RESOURCES, running_cloud
+from tests.support.portal import wait_for
+from tests.support.rabbitmq_server import running_rabbitmq
+from tests.support.redis_server import running_redis
+from tests.support.sites import SeveralMachines, running
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("broker", [running_redis, running_rabbitmq], ids=["redis", "rabbitmq"])
+def test_one_worker_plans_and_another_applies_across_a_restart_of_the_broker(broker, tmp_path):
+    with running_cloud() as cloud, running(SeveralMachines(tmp_path), broker=broker) as site:
+        admin = site.admin
+        admin.offer(cloud.module)
+        for step in ("plan", "first"):
+            cloud.pause("a", step)
+        run = admin.order("a", manual=True)
+        planner = site.machine_of(run)
+        cloud.resume("a", "plan")
+        admin.await_status(run, "planned")
+        site.processes[planner].terminate()
+        assert site.processes[planner].wait(30) == 0
+
+        with site.losing_messages():
+            admin.post(f"{run}confirm/")
+        cloud.wait_at("a", "first")
+        assert site.machine_of(run) != planner
+        cloud.resume("a", "first")
+        admin.await_status(run, "applied")
+        assert (admin.resources(run), cloud.created("a")) == (ADDRESSES, list(RESOURCES))
+        wait_for(lambda: not site.run_folders())

@@ -1,0 +1,51 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from django.db import connection
+
+from provisioning.runs.folders import RunFolder
+from tests.support.cast import work
+from tests.support.cloud import running_cloud
+from tests.support.engines import await_engine
+
+
+@pytest.fixture(scope="session")
+def _cloud():
+    with running_cloud() as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def cloud(_cloud, live):
+    """Its module is on offer. One server for all tests lets them share the reading of that module."""
+    _cloud.asked.clear()
+    _cloud.refused.clear()
+    live.offer(_cloud.module)
+    return _cloud
+
+
+@pytest.fixture
+def paused_at(cloud):
+    """While the block runs, a worker's engine waits at a step of the label `a`. Yields its process id."""
+
+    def work_and_close():
+        try:
+            work()
+        finally:
+            connection.close()
+
+    @contextmanager
+    def pause(run, step):
+        cloud.pause("a", step)
+        times = cloud.asked["a"].count(step) + 1
+        with ThreadPoolExecutor() as pool:
+            worker = pool.submit(work_and_close)
+            try:
+                cloud.wait_at("a", step, times)
+                yield await_engine(RunFolder(run.pk).path)
+            finally:
+                cloud.resume("a", step)
+            worker.result()
+
+    return pause

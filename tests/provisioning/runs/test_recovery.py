@@ -1,0 +1,179 @@
+"""What is left when the engine is killed or cannot store its state."""
+
+import os
+import signal
+
+import pytest
+from bs4 import BeautifulSoup
+from django.urls import reverse
+
+from core.errors import NotPermitted, Refused
+from provisioning.nocode import requests
+from provisioning.runs import services, strays
+from provisioning.runs.endings import end_as_lost
+from provisioning.runs.folders import RunFolder, unattended
+from provisioning.runs.takeover import take_over
+from provisioning.runs.waiting import why_it_waits
+from tests.support.cast import addresses_of, client_of, fresh, work, workspace_of
+from tests.support.cloud import ADDRESSES
+from tests.support.portal import free_port, wait_for
+
+A = {"label": "a"}
+FIRST, SECOND, THIRD = ADDRESSES
+
+
+@pytest.fixture
+def killed(live, paused_at):
+    """An order whose engine was killed while it made the second resource."""
+    run = live.order(A)
+    with paused_at(run, "second") as engine:
+        os.kill(engine, signal.SIGKILL)
+    return fresh(run)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setenv("FORMWORK_MAX_STATE_RETRIES", "0")
+
+
+def listed(run):
+    return list(run.strays.filter(outcome="").values_list("address", "certainty"))
+
+
+def test_a_killed_engine_holds_the_workspace_until_each_resource_is_imported_or_dismissed(
+    live, cloud, killed
+):
+    assert (killed.status, addresses_of(killed)) == ("errored", [])
+    assert listed(killed) == [(FIRST, "created"), (SECOND, "begun")]
+    with pytest.raises(Refused, match="was cut off"):
+        live.delete(killed)
+    retried = work(requests.retry(live.requester, killed))
+    assert "was cut off" in why_it_waits(retried)[0]
+
+    admin, (first, second) = client_of(live.project_admin), killed.strays.all()
+    review = BeautifulSoup(
+        admin.get(reverse("review_workspace", args=[killed.workspace_id])).text, "html.parser"
+    )
+    suggested = review.find(id=f"id-{first.pk}")["value"]
+    for _double_click in range(2):
+        admin.post(
+            reverse("import_stray", args=[first.pk]), {"object_id": f" {suggested} ", "request_key": "k"}
+        )
+    assert (work(retried).status, addresses_of(killed)) == ("pending", [FIRST])
+    assert suggested.encode() in bytes(workspace_of(killed).current_state().content)
+
+    admin.post(reverse("dismiss_stray", args=[second.pk]))
+    assert (work(retried).status, addresses_of(killed)) == ("applied", ADDRESSES)
+    assert cloud.created("a").count("first") == 1
+
+
+def test_a_failed_import_says_why_and_a_forced_release_ends_the_hold(live, cloud, killed):
+    first, workspace = killed.strays.first(), workspace_of(killed)
+    with pytest.raises(Refused, match="Enter the ID"):
+        strays.queue_import(live.owner, first, object_id=" ", request_key="blank")
+    services.lock(live.owner, workspace)
+    cloud.refused.add(("a", "plan"))
+    attempt = work(strays.queue_import(live.owner, first, object_id="-help", request_key="k"))
+    assert attempt.status == "pending"
+    with pytest.raises(NotPermitted):
+        services.cancel(live.requester, attempt)
+    with pytest.raises(Refused, match="import is under way"):
+        strays.force_release(live.owner, workspace)
+    services.unlock(live.owner, workspace)
+    assert "HTTP response code 400" in work(attempt).errors[0]["summary"]
+    assert (len(listed(killed)), workspace_of(killed).held_by_run) == (2, killed.pk)
+
+    strays.force_release(live.owner, workspace)
+    assert (listed(killed), workspace_of(killed).held_by_run) == ([], "")
+    assert live.organization.audit_events.get(action="workspace.release").detail == {
+        "dismissed": [FIRST, SECOND]
+    }
+
+
+def test_a_killed_replacement_is_listed_although_its_address_is_in_state(live, paused_at):
+    run = work(live.order(A))
+    change = live.change(run, A | {"size": "large"})
+    with paused_at(change, "second") as engine:
+        os.kill(engine, signal.SIGKILL)
+    assert (addresses_of(run), listed(change)) == (ADDRESSES, [(FIRST, "created"), (SECOND, "begun")])
+    stray = change.strays.first()
+    assert not stray.displaces
+    assert work(
+        strays.queue_import(live.owner, stray, object_id=stray.object_id, request_key="k")
+    ).has_succeeded
+    assert stray.object_id.encode() in bytes(workspace_of(run).current_state().content)
+
+
+def test_cancel_never_kills_but_force_cancel_does(live, paused_at):
+    run = live.order(A)
+    with paused_at(run, "first") as engine:
+        os.kill(engine, signal.SIGSTOP)
+        with pytest.raises(Refused, match="has been cancelled"):
+            services.force_cancel(live.owner, run)
+        services.cancel(live.requester, run)
+        assert "Force cancel" not in client_of(live.requester).get(reverse("run", args=[run.pk])).text
+        assert "Force cancel" in client_of(live.owner).get(reverse("run", args=[run.pk])).text
+        assert fresh(run).status == "applying"
+        services.force_cancel(live.owner, run)
+        wait_for(lambda: fresh(run).is_finished)
+    assert (fresh(run).status, listed(run)) == ("canceled", [(FIRST, "begun")])
+
+
+def test_an_engine_that_ignores_its_time_limit_is_killed(live, paused_at, monkeypatch):
+    monkeypatch.setenv("FORMWORK_PLAN_TIMEOUT_SECONDS", "4")
+    monkeypatch.setenv("FORMWORK_STOP_TIMEOUT_SECONDS", "0")
+    run = live.order(A)
+    with paused_at(run, "plan") as engine:
+        os.kill(engine, signal.SIGSTOP)
+        wait_for(lambda: fresh(run).is_finished)
+    assert "FORMWORK_PLAN_TIMEOUT_SECONDS = 4" in fresh(run).errors[0]["summary"]
+    assert workspace_of(run).held_by_run == ""
+
+
+def test_state_past_the_limit_waits_on_the_worker_until_the_limit_is_raised(live, cloud, monkeypatch):
+    monkeypatch.setenv("FORMWORK_MAX_STATE_BYTES", "500")
+    run = work(live.order(A))
+    assert "FORMWORK_MAX_STATE_BYTES = 500" in run.errors[-1]["summary"]
+    assert listed(run) == [(address, "created") for address in ADDRESSES]
+    assert list(unattended()) == [run.pk]
+
+    monkeypatch.delenv("FORMWORK_MAX_STATE_BYTES")
+    take_over(run.pk)
+    assert (addresses_of(run), listed(run), workspace_of(run).held_by_run) == (ADDRESSES, [], "")
+    assert not RunFolder(run.pk).path.exists()
+
+
+def test_an_engine_given_up_for_lost_is_stopped_and_its_late_state_ends_the_hold(live, paused_at, impatient):
+    run = live.order(A)
+    with paused_at(run, "second"):
+        wait_for(run.changes.filter(creation="working", address=SECOND).exists)
+        end_as_lost(fresh(run))
+        wait_for(lambda: not RunFolder(run.pk).path.exists())
+    assert (fresh(run).status, addresses_of(run)) == ("errored", [FIRST, SECOND])
+    assert (listed(run), workspace_of(run).held_by_run) == ([], "")
+
+
+def test_late_state_is_kept_aside_once_the_workspace_has_moved_on(live, paused_at, impatient):
+    run = live.order(A)
+    with paused_at(run, "second") as engine:
+        os.kill(engine, signal.SIGSTOP)
+        try:
+            wait_for(run.changes.filter(creation="working", address=SECOND).exists)
+            end_as_lost(fresh(run))
+            assert listed(run) == [(FIRST, "created"), (SECOND, "begun"), (THIRD, "planned")]
+            strays.force_release(live.owner, run.workspace)
+            later = work(live.change(run, {"label": "b"}))
+        finally:
+            os.kill(engine, signal.SIGCONT)
+    workspace = workspace_of(run)
+    assert workspace.current_state().run_id == later.pk
+    assert workspace.state_versions.get(is_set_aside=True).run_id == run.pk
+
+
+def test_a_state_backend_that_cannot_be_reached_fails_the_plan_with_the_cause(
+    live, cloud, settings, impatient
+):
+    settings.INTERNAL_URL = f"http://127.0.0.1:{free_port()}"
+    run = work(live.order(A))
+    assert run.status == "errored"
+    assert "connection refused" in str(run.errors)
