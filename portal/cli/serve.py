@@ -33,6 +33,8 @@ _RESTART_AFTER_SECONDS = 2
 class _Child:
     arguments: list[str]
     environment: dict[str, str]
+    seconds_to_stop: float = 10
+    is_stopping: bool = False
     process: subprocess.Popen[bytes] = field(init=False)
     started_at: float = field(init=False)
 
@@ -47,7 +49,7 @@ class _Child:
             # If `serve` is killed, they must not stay behind and hold the port.
             preexec_fn=(lambda: set_pdeathsig(signal.SIGTERM)) if sys.platform == "linux" else None,
         )
-        self.started_at = time.monotonic()
+        self.started_at, self.is_stopping = time.monotonic(), False
 
     def restart_if_dead(self) -> None:
         if self.process.poll() is not None and time.monotonic() - self.started_at > _RESTART_AFTER_SECONDS:
@@ -55,10 +57,15 @@ class _Child:
             self.stop()
             self.start()
 
+    def ask_to_stop(self) -> None:
+        if not self.is_stopping:
+            self.is_stopping = True
+            self.process.terminate()
+
     def stop(self) -> None:
-        self.process.terminate()
+        self.ask_to_stop()
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(10)
+            self.process.wait(self.seconds_to_stop)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
@@ -107,7 +114,8 @@ def _run(host: str, port: int, workers: int) -> None:
     url = f"http://{authority(*local)}"
     environment = {"FORMWORK_INTERNAL_URL": url, **os.environ}
     web = _Child(["web", f"--host={host}", f"--port={port}"], environment)
-    worker = _Child(["worker", f"--workers={workers}"], environment)
+    # It is stopped only once it has no run, and Celery's idle pool takes seconds more to wind down.
+    worker = _Child(["worker", f"--workers={workers}"], environment, seconds_to_stop=1)
     scheduler = _Child(["scheduler"], environment)
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -125,7 +133,7 @@ def _run(host: str, port: int, workers: int) -> None:
                 _announce(settings.PUBLIC_URL or url)
             time.sleep(0.5 if announced else 0.05)
         _say("Stopping…")
-        worker.process.terminate()
+        worker.ask_to_stop()
         _drain([web, scheduler], signals)
     finally:
         # The web server goes last: an engine that is stopping sends its state there.

@@ -14,7 +14,7 @@ def lock_notice(workspace: Workspace) -> str:
 
 
 def hold_notice() -> str:
-    return _("An earlier run was cut off. Nothing else runs until an admin has checked what it created.")
+    return _("A run was cut off. Nothing else runs until an admin has checked what it created.")
 
 
 def obstacles(run: Run, workspace: Workspace) -> list[str]:
