@@ -12,7 +12,7 @@ def browser():
     program = os.environ.get("FORMWORK_TEST_CHROMIUM") or next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
-    assert program, "These tests need Chromium on PATH, or its path in FORMWORK_TEST_CHROMIUM."
+    # With neither, Playwright uses its own download, which `make test` then makes.
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic", only_loopback])
