@@ -101,7 +101,7 @@ class Job:
 
     def follow(self, watcher: Watcher) -> int | None:
         """Pass on all output from the start, until the program ends. If the watcher fails, it runs on."""
-        hears_at, is_stopping = time.monotonic() + _DEAF_SECONDS, False
+        hears_at, is_stopping = time.monotonic() + _DEAF_SECONDS, "interrupted" in self._noted()
         with self.output.open("rb") as reader:
             while True:
                 is_running = self._is_running_after_a_tick()
@@ -155,6 +155,7 @@ class Job:
             # Both engines treat it as they do SIGINT, which Terraform 1.0's wrapper process ignores.
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
+            self._note("interrupted", 1)
         return bool(pid)
 
     def _kill(self) -> None:

@@ -14,13 +14,10 @@ SHORTEST_SECRET = 4
 
 class Masker:
     def __init__(self, secrets: Iterable[Any] = ()) -> None:
-        self.secrets = list(secrets)
-        spellings = {
-            spelling
-            for leaf in values.leaves(self.secrets)
-            if isinstance(leaf, str) or values.is_number(leaf)
-            for spelling in _spellings(values.as_text(leaf))
-        }
+        leaves = values.leaves(list(secrets))
+        texts = (values.as_text(leaf) for leaf in leaves if isinstance(leaf, str) or values.is_number(leaf))
+        self.secrets = list(dict.fromkeys(texts))
+        spellings = {spelling for secret in self.secrets for spelling in _spellings(secret)}
         longest_first = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first))) if spellings else None
 
@@ -30,12 +27,34 @@ class Masker:
     def mask(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
 
+    def mask_address(self, address: str) -> str:
+        """Only keys come from values. Masking "postgres" in `postgresql_role` would give it away."""
+        return re.sub(r'(?<=\[")(?:[^"\\]|\\.)*', lambda key: self.mask(key[0]), address)
+
+    def secrets_in(self, content: bytes) -> list[str]:
+        return [
+            secret
+            for secret in self.secrets
+            if any(spelling.encode(errors="replace") in content for spelling in _spellings(secret))
+        ]
+
     def finds(self, value: Any) -> bool:
         return bool(self._pattern and self._pattern.search(values.dumps(value)))
 
 
 def _spellings(secret: str) -> set[str]:
-    """The secret whole, quoted, and line by line, since logs are written a line at a time."""
-    quoted = {json.dumps(secret, ensure_ascii=escape)[1:-1] for escape in (True, False)}
-    lines = {line.strip() for line in secret.splitlines()}
-    return {text for text in {secret} | quoted | lines if len(text) >= SHORTEST_SECRET}
+    """The secret whole, line by line as logs are written, and quoted once or, in a JSON value, twice."""
+    once = _quoted(secret)
+    found = {
+        secret,
+        *map(str.strip, secret.splitlines()),
+        *once,
+        *(text for one in once for text in _quoted(one)),
+    }
+    return {text for text in found if len(text) >= SHORTEST_SECRET}
+
+
+def _quoted(text: str) -> set[str]:
+    plain, ascii_only = (json.dumps(text, ensure_ascii=escape)[1:-1] for escape in (False, True))
+    # Go, and so `jsonencode`, also escapes what is special in HTML.
+    return {plain, ascii_only, re.sub("[<>&\u2028\u2029]", lambda mark: f"\\u{ord(mark[0]):04x}", plain)}

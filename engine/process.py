@@ -13,6 +13,7 @@ from engine import sandbox, tools, values
 from engine.errors import EngineError
 from engine.jobs import Command, Job, Watcher
 from engine.programs import READER, Program
+from engine.scratch import scratch_folder
 
 INHERITED = (
     *("PATH", "LANG", "LC_ALL", "TZ"),
@@ -117,9 +118,9 @@ def engine_in(
 ) -> Iterator[Engine]:
     is_sandboxed = sandbox.is_used()
     with ExitStack() as cleanup:
-        records = records or cleanup.enter_context(_scratch_folder())
+        records = records or cleanup.enter_context(scratch_folder())
         # Providers put sockets in TMPDIR, so its path must be short. In the sandbox it always is.
-        home = records / "home" if is_sandboxed else cleanup.enter_context(_scratch_folder())
+        home = records / "home" if is_sandboxed else Path(cleanup.enter_context(_short_lived_home()))
         for folder in (home, tools.mirror_dir()):
             folder.mkdir(parents=True, exist_ok=True)
         engine = Engine(
@@ -139,7 +140,7 @@ def engine_in(
 
 @contextmanager
 def scratch_engine(program: Program = READER) -> Iterator[Engine]:
-    with _scratch_folder() as records:
+    with scratch_folder() as records:
         (records / "module").mkdir()
         with engine_in(records / "module", program=program, records=records) as engine:
             yield engine
@@ -157,7 +158,6 @@ def identify(program: Program) -> tuple[str, str]:
     return match[1].lower(), match[2]
 
 
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="fw-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+def _short_lived_home() -> tempfile.TemporaryDirectory[str]:
+    # Not a scratch folder, which would be swept from under an apply whose supervisor has died.
+    return tempfile.TemporaryDirectory(prefix="fw-", ignore_cleanup_errors=True)

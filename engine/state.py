@@ -27,6 +27,8 @@ class State:
     lineage: str
     resources: list[Resource]
     outputs: dict[str, Output]
+    # The known secrets that it holds, to be hidden for as long as it does.
+    secrets: list[str]
 
 
 def read_state(content: bytes, masker: Masker) -> State:
@@ -42,9 +44,10 @@ def read_state(content: bytes, masker: Masker) -> State:
         return State(
             serial=int(data["serial"]),
             lineage=data["lineage"],
+            secrets=masker.secrets_in(content),
             resources=[
                 Resource(
-                    address=masker.mask(_address(resource, instance)),
+                    address=masker.mask_address(_address(resource, instance)),
                     type=resource["type"],
                     tainted=instance.get("status") == "tainted",
                 )

@@ -10,6 +10,7 @@ import time
 from django.db import connection
 
 from engine import sandbox
+from engine.scratch import sweep_scratch_folders
 from provisioning.runs import folders, workers
 from provisioning.runs.outages import riding_out_an_outage
 
@@ -29,6 +30,7 @@ class Housekeeper(threading.Thread):
             try:
                 self._report()
                 self._take_over_unattended_runs()
+                sweep_scratch_folders()
             except Exception:
                 logger.exception("The worker's housekeeping failed.")
             self._stopping.wait(workers.HEARTBEAT.total_seconds())

@@ -12,6 +12,7 @@ from django.core.wsgi import get_wsgi_application
 from gunicorn.app.base import BaseApplication
 
 from engine import sandbox
+from engine.scratch import sweep_scratch_folders
 from portal.celery import app
 from portal.cli.housekeeping import Housekeeper
 from provisioning.runs import queue
@@ -47,6 +48,7 @@ def web(host: str, port: int) -> None:
             "threads": 8,
             "preload_app": True,
             "graceful_timeout": 3,
+            "post_fork": lambda _server, _worker: sweep_scratch_folders(),
             "loglevel": "warning",
             "control_socket_disable": True,
         }

@@ -14,10 +14,10 @@ from engine.limits import Limit
 from engine.root_module import Failed
 from provisioning.runs import strays
 from provisioning.runs.folders import RunFolder
-from provisioning.runs.models import Run, Status
-from provisioning.runs.outages import OUTAGE, persistently
+from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.outages import is_outage, persistently
 from provisioning.runs.recorder import Recorder
-from provisioning.runs.state_changes import store_unsaved_state
+from provisioning.runs.state_changes import store_unsaved_state, undo_import
 from provisioning.runs.strays import Knowledge
 from provisioning.runs.transitions import move
 from provisioning.workspaces.services import take_turn
@@ -32,6 +32,7 @@ _KILLED = gettext_noop("The engine was stopped by force before it had finished."
 _LOST_PLAN = gettext_noop("The worker stopped while checking. Nothing was changed, so try again.")
 _LOST_APPLY = gettext_noop("The worker stopped while making changes, so they may be unfinished.")
 _STATE_NOT_SAVED = ("Failed to save state", "Failed to persist state to backend", "Failed to serialize state")
+_ABANDONED = "operation canceled"
 _PROVIDER_GONE = ("Plugin did not respond", "Plugin error", "Request cancelled")
 
 
@@ -50,7 +51,7 @@ def conclude(
         run = Run.objects.get(pk=run_id)
         if run.token_digest == lease:
             record(run)
-        elif folder.apply.has_started and not run.has_succeeded:
+        elif recorder.phase == "apply" and folder.apply.has_started and not run.has_succeeded:
             _hear_late(run, recorder, folder)
 
     try:
@@ -61,13 +62,17 @@ def conclude(
         persistently(once)
         if not persistently(lambda: _holds_what_is_not_stored(recorder.run, folder)):
             folder.remove()
+    except Exception:
+        logger.exception("The end of run %s could not be recorded.", run_id)
+        if run := Run.objects.filter(pk=run_id, token_digest=lease).first():
+            end_as_lost(run)
     finally:
         folder.let_go()
 
 
 def end_as_applied(run: Run) -> None:
     run.changes.update(progress="done")
-    move(run, Status.APPLIED)
+    move(run, Status.APPLIED, errors=[])
 
 
 def end_as_stopped(run: Run) -> None:
@@ -85,17 +90,22 @@ def end_as_lost(run: Run) -> None:
         return
     if run.status == Status.PLANNING:
         _end_lost_plan(run)
+        return
+    if run.purpose == Purpose.IMPORT:
+        undo_import(run)
     else:
         strays.reconcile(run, Knowledge.NONE, engine_may_live=True)
-        move(run, Status.ERRORED, errors=[{"summary": _LOST_APPLY}])
+    move(run, Status.ERRORED, errors=[{"summary": _LOST_APPLY}])
 
 
 def end_badly(run: Run, *, recorder: Recorder, folder: RunFolder, failure: Exception) -> None:
-    if run.status == Status.PLANNING and isinstance(failure, (Lost, *OUTAGE)):
+    if run.status == Status.PLANNING and (isinstance(failure, Lost) or is_outage(failure)):
         _end_lost_plan(run)
         return
     errors = _causes(failure, recorder)
-    if run.status == Status.APPLYING:
+    if run.purpose == Purpose.IMPORT:
+        undo_import(run)
+    elif run.status == Status.APPLYING:
         errors += _account_for_the_apply(run, recorder, folder, failure)
     if run.stop_requested_at:
         end_as_stopped(run)
@@ -117,6 +127,10 @@ def _end_lost_plan(run: Run) -> None:
 def _hear_late(run: Run, recorder: Recorder, folder: RunFolder) -> None:
     """The run was given up for lost, but its engine has left a better account."""
     _account_for_the_apply(run, recorder, folder, Failed(folder.apply.exit_code, recorder.errors))
+    later = run.workspace.runs.filter(number__gt=run.number).exclude(plan_attempts=0)
+    is_whole = folder.apply.exit_code == 0 and not run.strays.exists()
+    if is_whole and run.status == Status.ERRORED and not later.exists():
+        end_as_applied(run)
 
 
 def _account_for_the_apply(
@@ -128,19 +142,21 @@ def _account_for_the_apply(
         too_large = f"The state is larger than the limit ({Limit.STATE_BYTES})."
         errors = [{"summary": too_large, "detail": "It is stored as soon as the operator raises the limit."}]
     elif unsaved:
-        is_stored = store_unsaved_state(run, unsaved.read_bytes())
+        is_stored = store_unsaved_state(run, unsaved.read_bytes(), recorder.masker)
     if not folder.apply.has_started:
         return errors
     reported = failure.errors if isinstance(failure, Failed) else []
     was_refused = any(error.summary in _STATE_NOT_SAVED for error in reported)
-    if folder.apply.exit_code == 0 or is_stored:
+    # After a second interrupt, from whomever, the engine abandons what it is creating.
+    was_abandoned = any(error.summary.lower() == _ABANDONED for error in reported)
+    if is_stored and not was_abandoned:
         knowledge = Knowledge.STATE
     elif recorder.journal_has_gaps or folder.apply.is_running():
         knowledge = Knowledge.NONE
     else:
-        is_saved = folder.apply.exit_code == 1 and not was_refused and not unsaved
+        is_saved = folder.apply.exit_code == 1 and not (was_refused or was_abandoned or unsaved)
         knowledge = Knowledge.STATE if is_saved else Knowledge.JOURNAL
-    crashed = [recorder.masker.mask(error.address) for error in reported if error.summary in _PROVIDER_GONE]
+    crashed = [error.address for error in reported if error.summary in _PROVIDER_GONE]
     strays.reconcile(run, knowledge, engine_may_live=folder.apply.is_running(), crashed=crashed)
     return errors
 
@@ -171,7 +187,7 @@ def _causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:
             {
                 "summary": mask(error.summary),
                 "detail": mask(error.rule_message or error.detail),
-                "address": mask(error.address),
+                "address": recorder.masker.mask_address(error.address),
             }
             for error in failure.errors
         ]

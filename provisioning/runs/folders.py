@@ -9,8 +9,10 @@ from pathlib import Path
 
 from django.conf import settings
 
+from engine import values
 from engine.jobs import Job
 from engine.limits import MEGABYTE
+from engine.masking import Masker
 from engine.root_module import is_plain
 
 _UNSAVED_STATE = "errored.tfstate"
@@ -53,6 +55,17 @@ class RunFolder:
         """If so, what the engine wrote last may never have reached the disk."""
         file = self.path / "boot"
         return not file.exists() or file.read_text() != _boot_id()
+
+    @property
+    def masker(self) -> Masker | None:
+        """Kept for whoever takes over, since the database has no token and forgets ephemeral answers."""
+        with suppress(FileNotFoundError, ValueError):
+            return Masker(values.loads((self.path / "secrets").read_bytes()))
+        return None
+
+    @masker.setter
+    def masker(self, masker: Masker) -> None:
+        (self.path / "secrets").write_text(values.dumps(masker.secrets), encoding="utf-8")
 
     def unsaved_state(self, subfolder: str) -> Path | None:
         """What the engine leaves when it cannot reach the state backend."""

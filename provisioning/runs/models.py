@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
+from core.identifiers import digest
 from core.models import Project, Record, User
 from core.roles import Action
 from engine.masking import Masker
@@ -131,6 +132,9 @@ class Run(Record):
     def masker(self) -> Masker:
         return Masker(self.secrets)
 
+    def digest_of(self, address: str) -> str:
+        return digest(f"{self.pk} {address}")
+
     @property
     def lasting_answers(self) -> dict[str, object]:
         """The answers without those that are ephemeral, which live only as long as the run."""
@@ -149,7 +153,10 @@ class ResourceChange(models.Model):
     """One line of the plan, and how far the apply has come with it."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="changes")
+    # A key in an address may be a secret, and of any length: one to show, one to use, one to look up.
     address = models.TextField()
+    real_address = EncryptedJSONField(default=str)
+    address_digest = models.CharField(max_length=64)
     type = models.CharField(max_length=200)
     action = models.CharField(max_length=10)
     attributes = EncryptedJSONField()
@@ -162,7 +169,7 @@ class ResourceChange(models.Model):
 
     class Meta:
         ordering = ["id"]
-        indexes = [models.Index(fields=["run", "address"])]
+        indexes = [models.Index(fields=["run", "address_digest"])]
 
 
 class Certainty(models.TextChoices):
@@ -188,6 +195,7 @@ class Stray(Record):
     id_prefix = "stray"
     run = models.ForeignKey(Run, models.CASCADE, related_name="strays")
     address = models.TextField()
+    real_address = EncryptedJSONField(default=str)
     type = models.CharField(max_length=200)
     object_id = EncryptedJSONField(default=str)
     certainty = models.CharField(max_length=10, choices=Certainty.choices)

@@ -9,8 +9,13 @@ from typing import TypeVar
 from django.db import InterfaceError, OperationalError, connection
 
 logger = logging.getLogger(__name__)
-OUTAGE = (OperationalError, InterfaceError)
 Result = TypeVar("Result")
+
+
+def is_outage(error: Exception) -> bool:
+    # PostgreSQL's class 54 says that a value is too large, which waiting does not cure.
+    is_too_large = (getattr(error.__cause__, "sqlstate", None) or "").startswith("54")
+    return isinstance(error, OperationalError | InterfaceError) and not is_too_large
 
 
 @contextmanager
@@ -18,7 +23,9 @@ def riding_out_an_outage() -> Iterator[None]:
     """For work that is tried again anyway."""
     try:
         yield
-    except OUTAGE as error:
+    except Exception as error:
+        if not is_outage(error):
+            raise
         logger.warning("The database did not answer; trying again shortly: %s", error)
         connection.close()
 

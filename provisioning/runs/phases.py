@@ -89,13 +89,24 @@ def _record_plan(
         move(run, Status.PLANNED_AND_FINISHED, **planned)
     elif move(run, Status.PLANNED, environment=inputs.environment, secrets=inputs.masker.secrets, **planned):
         SavedPlan.objects.create(run=run, bundle=bundle)
-        ResourceChange.objects.bulk_create(ResourceChange(run=run, **vars(item)) for item in changes)
+        ResourceChange.objects.bulk_create(
+            ResourceChange(
+                run=run,
+                address=inputs.masker.mask_address(change.address),
+                real_address=change.address,
+                address_digest=run.digest_of(change.address),
+                type=change.type,
+                action=change.action,
+                attributes=change.attributes,
+            )
+            for change in changes
+        )
         apply_if_clear(run)
 
 
 def _apply(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run], None]:
     run = claim.run
-    recorder.masker = run.masker.also([claim.token])
+    recorder.masker = folder.masker = run.masker.also([claim.token])
     program = persistently(lambda: engines.named(run.engine, run.engine_sha256))
     bundle = persistently(lambda: bytes(SavedPlan.objects.get(run=run).bundle))
     with _open(claim, bundle, program, run.environment, recorder, folder) as module:

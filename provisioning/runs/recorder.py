@@ -14,7 +14,7 @@ from engine import events
 from engine.limits import Limit
 from provisioning.runs.folders import disk_is_full
 from provisioning.runs.models import Run
-from provisioning.runs.outages import OUTAGE, persistently, riding_out_an_outage
+from provisioning.runs.outages import is_outage, persistently, riding_out_an_outage
 from provisioning.runs.workers import HEARTBEAT
 
 logger = logging.getLogger(__name__)
@@ -102,16 +102,16 @@ class Recorder:
                     self.run.log_chunks.create(phase=self.phase, text=text)
                 for step in self._steps:
                     self._save_step(step)
-        except OUTAGE:
-            raise
-        except Exception:
+        except Exception as error:
+            if is_outage(error):
+                raise
             logger.exception("Part of the output of run %s could not be stored.", self.run.pk)
             self.journal_has_gaps = True
         self._text, self._steps = [], []
 
     def _save_step(self, step: events.Step) -> None:
         """Saving a step twice does no harm."""
-        change = self.run.changes.filter(address=self.masker.mask(step.address))
+        change = self.run.changes.filter(address_digest=self.run.digest_of(step.address))
         news = {column: step.outcome} if (column := _JOURNAL_COLUMNS.get(step.action)) else {}
         if step.action == "create" and step.object_id and not self.masker.finds(step.object_id):
             news["object_id"] = step.object_id

@@ -27,17 +27,14 @@ def inputs_of(run: Run) -> Inputs:
     )
     given = {name: value for name, value in variables.of(Category.TERRAFORM).items() if name in declared}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
+    # A secret that has been replaced is still in state, and so in the next plan.
+    state = workspace.current_state()
     return Inputs(
         values=given,
         ephemeral={name for name, item in declared.items() if item.ephemeral},
         environment=variables.of(Category.ENVIRONMENT),
-        masker=Masker(variables.secrets + hidden),
+        masker=Masker(variables.secrets + hidden + (state.secrets if state else [])),
     )
-
-
-def masker_for(run: Run) -> Masker:
-    """A run that has ended has forgotten its secrets, so they are gathered again."""
-    return inputs_of(run).masker if run.is_finished else run.masker
 
 
 def engine_for(run: Run) -> Program:

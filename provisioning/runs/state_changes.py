@@ -1,5 +1,7 @@
 """State that does not come through the backend: what an engine left behind, roll-backs and uploads."""
 
+from typing import Any
+
 from django.db import transaction
 from django.utils.translation import gettext as _
 
@@ -14,7 +16,7 @@ from engine.masking import Masker
 from engine.state import read_state, with_serial
 from provisioning.runs.gate import lock_notice
 from provisioning.runs.models import RUNNING, Run, Status
-from provisioning.runs.run_inputs import inputs_of, masker_for
+from provisioning.runs.run_inputs import inputs_of
 from provisioning.workspaces.models import StateVersion, Workspace
 from provisioning.workspaces.services import add_state_version, follows, require_live, take_turn
 
@@ -22,10 +24,10 @@ _USING_STATE = (*RUNNING, Status.APPLY_QUEUED)
 
 
 @transaction.atomic
-def store_unsaved_state(run: Run, content: bytes) -> bool:
+def store_unsaved_state(run: Run, content: bytes, masker: Masker) -> bool:
     """Whether it became the current state. If the workspace has moved on, it is kept aside."""
     try:
-        state = read_state(content, masker_for(run))
+        state = read_state(content, masker)
     except EngineError:
         # Cut short by a full disk or a kill.
         return False
@@ -41,11 +43,17 @@ def store_unsaved_state(run: Run, content: bytes) -> bool:
     return is_next
 
 
+def undo_import(run: Run) -> None:
+    """An import that fails has already made room, by removing the older object from state."""
+    before, current = run.planned_state, run.workspace.current_state()
+    if before and current and current.run_id == run.pk and run.imports.filter(outcome="").exists():
+        _put_on_top(run.workspace, bytes(before.content), run.masker, run_id=run.pk, copy_of=before.number)
+
+
 def roll_back(actor: User, version: StateVersion) -> StateVersion:
     """Make a copy of an earlier version the current one. Nothing in the cloud changes."""
     require(actor, Action.ADMINISTER, version)
-    secret = [output["value"] for output in version.outputs.values() if output["sensitive"]]
-    return _replace(actor, version.workspace, bytes(version.content), secret, copy_of=version.number)
+    return _replace(actor, version.workspace, bytes(version.content), version.secrets, copy_of=version.number)
 
 
 def upload_state(
@@ -71,7 +79,7 @@ def upload_state(
 
 @transaction.atomic
 def _replace(
-    actor: User, workspace: Workspace, content: bytes, secrets: list[object], *, copy_of: int | None
+    actor: User, workspace: Workspace, content: bytes, secrets: list[str], *, copy_of: int | None
 ) -> StateVersion:
     workspace = take_turn(workspace)
     require_live(workspace)
@@ -80,13 +88,16 @@ def _replace(
     if workspace.runs.filter(status__in=_USING_STATE).exists():
         raise Refused(_("A run is using the state. Let it finish, or cancel it, first."))
     masker = inputs_of(workspace.runs.latest("number")).masker.also(secrets)
-    current = workspace.current_state()
-    # The engine tells a stale plan only by the serial.
-    serial = max(read_state(content, masker).serial, current.serial if current else 0) + 1
-    content = with_serial(content, serial)
-    stored = add_state_version(
-        workspace, content, read_state(content, masker), created_by=actor, copy_of=copy_of
-    )
+    stored = _put_on_top(workspace, content, masker, created_by=actor, copy_of=copy_of)
     action = "state.roll_back" if copy_of else "state.upload"
     audit.record(actor, workspace.organization, action, stored, copy_of=copy_of)
     return stored
+
+
+def _put_on_top(workspace: Workspace, content: bytes, masker: Masker, **origin: Any) -> StateVersion:
+    current = workspace.current_state()
+    # The engine tells a stale plan only by the serial.
+    content = with_serial(
+        content, max(read_state(content, masker).serial, current.serial if current else 0) + 1
+    )
+    return add_state_version(workspace, content, read_state(content, masker), **origin)

@@ -18,7 +18,6 @@ from engine.root_module import RootModule
 from engine.state import objects_in
 from provisioning.runs.models import Certainty, Outcome, Purpose, ResourceChange, Run, Stray
 from provisioning.runs.outages import persistently
-from provisioning.runs.run_inputs import masker_for
 from provisioning.runs.services import queue_run, resume, run_for_request
 from provisioning.workspaces.models import StateVersion, Workspace
 from provisioning.workspaces.services import take_turn
@@ -39,28 +38,27 @@ def reconcile(
 ) -> None:
     """Hold the workspace if anything is unaccounted for. `crashed` names resources whose provider died."""
     workspace = take_turn(run.workspace)
-    if run.purpose == Purpose.IMPORT or (run.is_finished and workspace.held_by_run != run.pk):
-        return
-    if _import_under_way(workspace):
+    if (run.is_finished and workspace.held_by_run != run.pk) or _import_under_way(workspace):
         return
     run.strays.filter(outcome="").delete()
-    decided = set(run.strays.values_list("address", flat=True))
+    decided = {stray.real_address for stray in run.strays.all()}
     suspects = [
         (change, certainty)
-        for change in run.changes.filter(action__in=("create", "replace")).exclude(address__in=decided)
-        if (certainty := _certainty(change, knowledge, crashed))
+        for change in run.changes.filter(action__in=("create", "replace"))
+        if change.real_address not in decided and (certainty := _certainty(change, knowledge, crashed))
     ]
     before, now = (
-        _objects(run, state) if suspects else {} for state in (run.planned_state, workspace.current_state())
+        _objects(state) if suspects else {} for state in (run.planned_state, workspace.current_state())
     )
     for change, certainty in suspects:
-        if not _is_recorded(change, before.get(change.address), now.get(change.address)):
+        if not _is_recorded(change, before.get(change.real_address), now.get(change.real_address)):
             run.strays.create(
                 address=change.address,
+                real_address=change.real_address,
                 type=change.type,
                 object_id=change.object_id,
                 certainty=certainty,
-                displaces=change.address in now and change.removal != "done",
+                displaces=change.real_address in now and change.removal != "done",
             )
     if engine_may_live or run.strays.filter(outcome="").exists():
         if workspace.held_by_run != run.pk:
@@ -72,7 +70,7 @@ def reconcile(
 
 def _certainty(change: ResourceChange, knowledge: Knowledge, crashed: Collection[str]) -> Certainty | None:
     if knowledge is Knowledge.STATE:
-        return Certainty.BEGUN if change.creation == "failed" and change.address in crashed else None
+        return Certainty.BEGUN if change.creation == "failed" and change.real_address in crashed else None
     if change.creation:
         return Certainty.CREATED if change.creation == "done" else Certainty.BEGUN
     return Certainty.PLANNED if knowledge is Knowledge.NONE else None
@@ -85,10 +83,8 @@ def _is_recorded(change: ResourceChange, before: Any, now: Any) -> bool:
     return now.get("id") == change.object_id if change.object_id else now.get("id") != before.get("id")
 
 
-def _objects(run: Run, state: StateVersion | None) -> dict[str, Any]:
-    mask = masker_for(run).mask
-    objects = objects_in(bytes(state.content)) if state else {}
-    return {mask(address): attributes for address, attributes in objects.items()}
+def _objects(state: StateVersion | None) -> dict[str, Any]:
+    return objects_in(bytes(state.content)) if state else {}
 
 
 def holding_run(workspace: Workspace) -> Run | None:
@@ -139,15 +135,15 @@ def force_release(actor: User, workspace: Workspace) -> None:
 
 
 def planned_imports(run: Run) -> list[plans.ResourceChange]:
-    return [plans.ResourceChange(stray.address, stray.type, "import", []) for stray in run.imports.all()]
+    return [plans.ResourceChange(stray.real_address, stray.type, "import", []) for stray in run.imports.all()]
 
 
 def carry_out_imports(run: Run, module: RootModule) -> None:
     outputs = [output.name for output in run.configuration.module_version.schema.outputs]
     for stray in persistently(lambda: list(run.imports.all())):
-        in_state = persistently(lambda: _objects(run, run.workspace.current_state()))
+        in_state = persistently(lambda: _objects(run.workspace.current_state()))
         module.import_object(
-            stray.address, stray.object_id, replacing=stray.address in in_state, outputs=outputs
+            stray.real_address, stray.object_id, replacing=stray.real_address in in_state, outputs=outputs
         )
         persistently(partial(_decide, run.created_by, stray, Outcome.IMPORTED))
 

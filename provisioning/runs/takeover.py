@@ -10,7 +10,7 @@ from provisioning.runs.folders import RunFolder
 from provisioning.runs.models import Run
 from provisioning.runs.outages import persistently
 from provisioning.runs.recorder import Recorder
-from provisioning.runs.run_inputs import masker_for
+from provisioning.runs.run_inputs import inputs_of
 
 
 def take_over(run_id: str) -> None:
@@ -32,7 +32,8 @@ def take_over(run_id: str) -> None:
         record = partial(endings.end_badly, recorder=recorder, folder=folder, failure=endings.Lost())
         with recorder.holding_the_lease():
             if folder.apply.has_started:
-                persistently(lambda: _start_the_account_again(run, lease, recorder))
+                recorder.masker = folder.masker or persistently(lambda: inputs_of(run).masker)
+                persistently(lambda: _start_the_account_again(run, lease))
                 exit_code = folder.apply.follow(recorder)
                 if exit_code is not None:
                     record = partial(record, failure=Failed(exit_code, recorder.errors))
@@ -42,8 +43,7 @@ def take_over(run_id: str) -> None:
             )
 
 
-def _start_the_account_again(run: Run, lease: str, recorder: Recorder) -> None:
+def _start_the_account_again(run: Run, lease: str) -> None:
     """The engine's output is read from its first line."""
     Run.objects.filter(pk=run.pk, token_digest=lease).update(heartbeat_at=timezone.now())
-    recorder.masker = masker_for(run)
     run.log_chunks.filter(phase="apply").delete()

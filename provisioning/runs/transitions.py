@@ -26,6 +26,8 @@ TRANSITIONS = {
     Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED},
     Status.APPLY_QUEUED: {Status.APPLYING, Status.CANCELED},
     Status.APPLYING: {Status.APPLIED, Status.ERRORED, Status.CANCELED},
+    # Only for an apply that was given up for lost, and turns out to have succeeded.
+    Status.ERRORED: {Status.APPLIED},
 }
 
 
@@ -79,5 +81,5 @@ def _record_success(run: Run, workspace: Workspace) -> None:
     if run.purpose in BUILDING:
         Workspace.objects.filter(pk=workspace.pk).update(configuration=run.configuration)
         store_answers(workspace, run.answers, run.secret_answers)
-    elif run.purpose == Purpose.DELETE:
+    elif run.purpose == Purpose.DELETE and not workspace.runs.unfinished().exists():
         archive(run.created_by, workspace)

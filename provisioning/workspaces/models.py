@@ -114,6 +114,7 @@ class StateVersion(Record):
     resource_count = models.PositiveIntegerField()
     resources = EncryptedJSONField()
     outputs = EncryptedJSONField()
+    secrets = EncryptedJSONField(default=list)
     content = EncryptedBytesField()
 
     objects = StateVersionQuerySet.as_manager()

@@ -114,6 +114,7 @@ def add_state_version(workspace: Workspace, content: bytes, state: State, **orig
         resource_count=len(state.resources),
         resources=state.resources,
         outputs=state.outputs,
+        secrets=state.secrets,
         content=content,
         **origin,
     )

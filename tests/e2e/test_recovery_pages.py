@@ -5,13 +5,12 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connection
 from playwright.sync_api import expect
 
 from provisioning.runs import workers
 from provisioning.runs.folders import RunFolder
 from tests.support.browsing import await_status, follow, look, press
-from tests.support.cast import addresses_of, client_of, work
+from tests.support.cast import addresses_of, client_of, work, work_and_close
 from tests.support.cloud import ADDRESSES, running_cloud
 from tests.support.engines import await_engine
 
@@ -27,7 +26,7 @@ def test_review_import_dismiss_compare_and_roll_back(live, live_server, new_page
         run = live.order({"label": "a"})
         cloud.pause("a", "second")
         with ThreadPoolExecutor() as pool:
-            pool.submit(lambda: (work(), connection.close()))
+            pool.submit(work_and_close)
             cloud.wait_at("a", "second")
             page.goto(f"{live_server.url}/runs/{run.pk}/")
             expect(page.locator("#headline")).to_have_text("Creating 2 of 3")

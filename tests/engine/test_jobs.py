@@ -60,6 +60,20 @@ def test_a_stop_is_one_signal_however_long_it_takes(start):
     assert (job.follow(watcher), watcher.lines) == (0, ["ready", "signal"])
 
 
+def test_whoever_takes_over_does_not_interrupt_again(start, tmp_path):
+    class Dies(Watcher):
+        def wants_kill(self):
+            if "signal" in self.lines:
+                raise SystemExit
+
+    job = start("trap 'echo signal' TERM; echo ready; for i in {1..30}; do sleep 0.05; done")
+    with pytest.raises(SystemExit):
+        job.follow(Dies(stop_after="ready"))
+    watcher = Watcher(stop_after="ready")
+    Job(tmp_path / "job").follow(watcher)
+    assert watcher.lines == ["ready", "signal"]
+
+
 def test_children_do_not_outlive_the_program(start):
     job = start("sleep 600 & echo started")
     assert job.follow(Watcher()) == 0

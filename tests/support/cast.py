@@ -2,6 +2,7 @@
 
 import secrets
 
+from django.db import connection
 from django.test import Client
 
 from core.models import Membership, Team
@@ -104,6 +105,14 @@ def work(run=None):
     while claim := claim_next():
         carry_out(claim)
     return run and fresh(run)
+
+
+def work_and_close():
+    """For another thread, whose connection nobody else would close."""
+    try:
+        work()
+    finally:
+        connection.close()
 
 
 def fresh(run):

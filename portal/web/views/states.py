@@ -39,7 +39,9 @@ def states(request: Request, pk: str) -> HttpResponse:
             other_lineage = form.cleaned_data["other_lineage"]
             stored = state_changes.upload_state(request.user, workspace, content, other_lineage=other_lineage)
             return _now_current(request, stored)
-    versions = workspace.state_versions.defer("content", "resources", "outputs").select_related("created_by")
+    versions = workspace.state_versions.defer("content", "resources", "outputs", "secrets").select_related(
+        "created_by"
+    )
     return workspace_page(
         request,
         "workspaces/states.html",

@@ -2,10 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from django.db import connection
 
 from provisioning.runs.folders import RunFolder
-from tests.support.cast import work
+from tests.support.cast import work_and_close
 from tests.support.cloud import running_cloud
 from tests.support.engines import await_engine
 
@@ -28,12 +27,6 @@ def cloud(_cloud, live):
 @pytest.fixture
 def paused_at(cloud):
     """While the block runs, a worker's engine waits at a step of the label `a`. Yields its process id."""
-
-    def work_and_close():
-        try:
-            work()
-        finally:
-            connection.close()
 
     @contextmanager
     def pause(run, step):

@@ -152,7 +152,13 @@ def test_the_first_attempt_cannot_speak_for_the_second(order):
 
 def test_a_lost_apply_ends_within_a_minute_and_is_never_tried_again(cast, order):
     run = as_planned(order("lost", auto_apply=False))
-    run.changes.create(address="terraform_data.only", type="terraform_data", action="create", attributes=[])
+    run.changes.create(
+        address="terraform_data.only",
+        real_address="terraform_data.only",
+        type="terraform_data",
+        action="create",
+        attributes=[],
+    )
     services.confirm(cast.owner, run)
     with time_machine.travel(timezone.now(), tick=False) as clock:
         assert [claimed_name(), claimed_name()] == ["lost", None]

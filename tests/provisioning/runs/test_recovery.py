@@ -2,20 +2,26 @@
 
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bs4 import BeautifulSoup
 from django.urls import reverse
 
 from core.errors import NotPermitted, Refused
-from provisioning.nocode import requests
-from provisioning.runs import services, strays
-from provisioning.runs.endings import end_as_lost
+from provisioning.nocode import requests, standing
+from provisioning.runs import phases, queue, services, strays
+from provisioning.runs.endings import conclude, end_as_applied, end_as_lost
 from provisioning.runs.folders import RunFolder, unattended
+from provisioning.runs.recorder import Recorder
 from provisioning.runs.takeover import take_over
 from provisioning.runs.waiting import why_it_waits
-from tests.support.cast import addresses_of, client_of, fresh, work, workspace_of
+from provisioning.variables.models import Category
+from tests.support.cast import addresses_of, client_of, fresh, log_of, work, work_and_close, workspace_of
 from tests.support.cloud import ADDRESSES
+from tests.support.engines import await_engine
+from tests.support.modules import SERVICE
 from tests.support.portal import free_port, wait_for
 
 A = {"label": "a"}
@@ -177,3 +183,75 @@ def test_a_state_backend_that_cannot_be_reached_fails_the_plan_with_the_cause(
     run = work(live.order(A))
     assert run.status == "errored"
     assert "connection refused" in str(run.errors)
+
+
+def test_secrets_that_occur_in_addresses_are_hidden_and_do_not_blind_the_journal(live, cloud, paused_at):
+    live.set(live.project, "PGUSER", "terraform", Category.ENVIRONMENT, sensitive=True)
+    live.set(live.project, "key", "secret-key-" + os.urandom(2000).hex(), sensitive=True)
+    keyed = 'variable "key" {}\nresource "terraform_data" "keyed" { for_each = toset([var.key]) }\n'
+    live.offer(keyed + cloud.module.replace("= []", "= [terraform_data.keyed]"), version="2.0.0")
+    run = live.order(A | {"password": "first"})
+    with paused_at(run, "second") as engine:
+        os.kill(engine, signal.SIGKILL)
+    hidden = 'terraform_data.keyed["(hidden)"]'
+    assert sorted(listed(run)) == [(FIRST, "created"), (hidden, "created"), (SECOND, "begun")]
+    stray = run.strays.get(address=hidden)
+    assert work(strays.queue_import(live.owner, stray, object_id="id", request_key="k")).errors == []
+    assert addresses_of(run) == [hidden]
+
+
+def test_a_failed_import_leaves_the_older_object_in_state(live, cloud, paused_at):
+    lasting = cloud.module.replace(
+        "  depends_on ", "  lifecycle { create_before_destroy = true }\n  depends_on "
+    )
+    live.offer(lasting, version="2.0.0")
+    change = live.change(work(live.order(A)), A | {"size": "large"})
+    with paused_at(change, "second") as engine:
+        os.kill(engine, signal.SIGKILL)
+    stray = change.strays.first()
+    assert stray.displaces
+    cloud.refused.add(("a", "plan"))
+    assert work(strays.queue_import(live.owner, stray, object_id="id", request_key="k")).status == "errored"
+    assert addresses_of(change) == ADDRESSES
+
+
+def test_what_the_engine_abandons_at_a_second_interrupt_is_listed(live):
+    # Making this key takes minutes, and the provider does not stop when asked.
+    live.offer('resource "tls_private_key" "slow" {\n algorithm = "RSA"\n rsa_bits = 32768\n}')
+    run = live.order({})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(work_and_close)
+        wait_for(run.changes.filter(creation="working", type="tls_private_key").exists)
+        engine = await_engine(RunFolder(run.pk).path)
+        for _ in range(2):
+            os.kill(engine, signal.SIGTERM)
+            time.sleep(0.3)
+    assert listed(run) == [("tls_private_key.slow", "begun")]
+
+
+def test_a_lost_apply_that_turns_out_to_have_succeeded_counts_and_its_token_stays_hidden(live):
+    live.offer(SERVICE.replace("sleep ${var.pause}", "env"))
+    run = live.order({"title": "Reports", "size": "large"})
+    phases.carry_out(queue.claim_next())
+    # The supervisor does all but record the end.
+    claim, folder = queue.claim_next(), RunFolder(run.pk)
+    folder.begin(claim.run.token_digest)
+    phases._apply(claim, Recorder(claim.run, claim.run.token_digest), folder)
+    folder.let_go()
+    end_as_lost(fresh(run))
+    assert workspace_of(run).held_by_run
+
+    take_over(run.pk)
+    assert (fresh(run).status, fresh(run).errors, workspace_of(run).held_by_run) == ("applied", [], "")
+    assert standing.change_questions(workspace_of(run)).held["size"] == "large"
+    assert "TF_HTTP_PASSWORD=(hidden)" in log_of(run)
+
+
+def test_a_plan_whose_end_is_recorded_twice_does_not_disturb_its_apply(live, paused_at):
+    run = live.order(A)
+    planning = queue.claim_next()
+    lease, recorder = planning.run.token_digest, Recorder(planning.run, planning.run.token_digest)
+    phases.carry_out(planning)
+    with paused_at(run, "first"):
+        conclude(run.pk, lease, recorder, RunFolder(run.pk), end_as_applied)
+    assert (fresh(run).status, listed(run), workspace_of(run).held_by_run) == ("applied", [], "")

@@ -214,3 +214,18 @@ def test_a_log_past_the_limit_is_cut_with_a_note_and_the_run_goes_on(live, monke
     applying = b"".join(chunk.text for chunk in run.log_chunks.filter(phase="apply")).decode()
     assert applying[2000:] == "\nThe log ends here (FORMWORK_MAX_LOG_BYTES = 2,000). The run goes on.\n"
     assert (run.status, len(addresses_of(run))) == ("applied", 2)
+
+
+def test_an_admins_secret_stays_hidden_when_it_is_encoded_or_has_been_replaced(live):
+    live.offer("""
+        variable "token" {}
+        resource "terraform_data" "uses" { input = [var.token, jsonencode({ token = var.token })] }
+        output "encoded" { value = jsonencode({ token = var.token }) }
+    """)
+    live.set(live.project, "token", f"old&<{MARKER}", sensitive=True)
+    run = work(live.order({}))
+    live.set(live.project, "token", f'new"&{MARKER}', sensitive=True)
+    change = work(live.change(run, {}))
+    pages = [page(live.viewer, "run", item.pk) for item in (run, change)]
+    assert all("(hidden)" in text for text in pages)
+    assert MARKER not in "".join([*pages, log_of(change), page(live.viewer, "workspace", run.workspace_id)])
