@@ -3,11 +3,28 @@
 import json
 from collections.abc import Iterator
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 import simplejson
 
 Values = dict[str, Any]
+
+
+class Flaw(Enum):
+    """Why well-formed JSON is refused, in English. The form words each in its reader's language."""
+
+    HALF_CHARACTER = "a \\u escape gives only half of a character"
+    TOO_DEEP = "it nests too deeply"
+    NOT_A_NUMBER = "%(text)s is not a JSON number"
+    TOO_MANY_DIGITS = "a number has too many digits"
+    REPEATED_KEY = "“%(text)s” is given twice"
+
+
+class FlawedJson(ValueError):
+    def __init__(self, flaw: Flaw, text: str = "") -> None:
+        super().__init__(flaw.value % {"text": text})
+        self.flaw, self.text = flaw, text
 
 
 def loads(text: str | bytes) -> Any:
@@ -22,20 +39,20 @@ def loads_typed(text: str | bytes) -> Any:
         )
         dumps(value).encode()
     except UnicodeEncodeError:
-        raise ValueError("a \\u escape gives only half of a character") from None
+        raise FlawedJson(Flaw.HALF_CHARACTER) from None
     except RecursionError:
-        raise ValueError("it nests too deeply") from None
+        raise FlawedJson(Flaw.TOO_DEEP) from None
     return value
 
 
 def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON number")
+    raise FlawedJson(Flaw.NOT_A_NUMBER, name)
 
 
 def _bounded(text: str) -> Decimal:
     # The engine and the pages write every number out in full.
     if len(text.lower().partition("e")[2].lstrip("+-0")) > 3:
-        raise ValueError("a number has too many digits")
+        raise FlawedJson(Flaw.TOO_MANY_DIGITS)
     return Decimal(text)
 
 
@@ -43,7 +60,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Values:
     found: Values = {}
     for key, value in pairs:
         if key in found:
-            raise ValueError(f"“{key}” is given twice")
+            raise FlawedJson(Flaw.REPEATED_KEY, key)
         found[key] = value
     return found
 

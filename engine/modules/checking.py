@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -18,34 +19,78 @@ _VARIABLES, _LOCALS, _VALUES = "variables.tf.json", "locals.tf.json", "answers.t
 _WRONG_TYPE = re.compile(r"not suitable for var\..*?: (.*?)(?: Invalid value defined at .*)?$", re.DOTALL)
 # Earlier ones take only a literal as a rule's message.
 _READS_OUR_RULES_FROM = (1, 2)
-MISSING = "A value is required."
+
+
+class Kind(Enum):
+    """What is wrong, with its English wording. The portal words each kind in its reader's language."""
+
+    UNKNOWN = "The module has no such variable."
+    MISSING = "A value is required."
+    TOO_DEEP = "The value nests deeper than the limit (%(detail)s)."
+    TOO_LARGE = "The value is larger than the limit (%(detail)s)."
+    WRONG_TYPE = "The value has the wrong type: %(detail)s"
+    UNUSABLE = "The module cannot use this value. %(detail)s"
+    RULE = "%(detail)s"
+    SILENT_RULE = "The module does not accept this value."
+    TOO_SLOW = "Checking the answers took longer than the limit (%(detail)s)."
+    UNCHECKED = "The answers could not be checked. %(detail)s"
 
 
 @dataclass(frozen=True)
 class Fault:
+    kind: Kind
+    # A limit, or the author's or the engine's own words.
+    detail: str = ""
+
+    def worded(self, wording: str) -> str:
+        text = wording % {"detail": self.detail}
+        return text if self.detail else text.strip()
+
+    def __str__(self) -> str:
+        return self.worded(self.kind.value)
+
+
+class NoVerdict(EngineError):
+    """The check itself failed."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+
+@dataclass(frozen=True)
+class Finding:
     variable: str
     message: str
 
 
 def check_values(
+    schema: Schema, given: values.Values, *, lay_out_files: Callable[[Path], Path] | None = None
+) -> list[Finding]:
+    """The faults in English."""
+    faults = find_faults(schema, given, lay_out_files=lay_out_files)
+    return [Finding(name, str(fault)) for name, fault in faults.items()]
+
+
+def find_faults(
     schema: Schema,
     given: values.Values,
     *,
     unreadable: Collection[str] = (),
     lay_out_files: Callable[[Path], Path] | None = None,
     program: Program = READER,
-) -> list[Fault]:
+) -> dict[str, Fault]:
     """All faults, at most one per variable, in the module's order.
 
     `unreadable` names variables whose fault the caller reports itself; rules that use them are skipped.
     `lay_out_files` copies the module under a folder and returns where it is, for rules that read files.
     """
-    messages = {name: "The module has no such variable." for name in given if name not in schema.inputs}
+    faults = {name: Fault(Kind.UNKNOWN) for name in given if name not in schema.inputs}
     for name, variable in schema.inputs.items():
-        if name not in unreadable and (message := _plain_fault(variable, given)):
-            messages[name] = message
+        if name not in unreadable and (fault := _plain_fault(variable, given)):
+            faults[name] = fault
     # A missing value would hide every other fault, so the engine sees only the sound variables.
-    sound = {name for name in schema.inputs if name not in messages and name not in unreadable}
+    sound = {name for name in schema.inputs if name not in faults and name not in unreadable}
     rules = {
         name: [rule for rule in schema.inputs[name].rules if set(rule.variables) <= sound] for name in sound
     }
@@ -54,24 +99,21 @@ def check_values(
         name for name in schema.inputs if name in sound and (name in given or name in used or rules[name])
     ]
     if names:
-        messages |= _ask_engine(schema, names, rules, given, lay_out_files, program)
-    return [
-        Fault(name, messages[name])
-        for name in (*schema.inputs, *sorted(given.keys() - schema.inputs.keys()))
-        if name in messages
-    ]
+        faults |= _ask_engine(schema, names, rules, given, lay_out_files, program)
+    in_order = (*schema.inputs, *sorted(given.keys() - schema.inputs.keys()))
+    return {name: faults[name] for name in in_order if name in faults}
 
 
-def _plain_fault(variable: Input, given: values.Values) -> str | None:
+def _plain_fault(variable: Input, given: values.Values) -> Fault | None:
     if variable.name not in given:
-        return MISSING if variable.required else None
+        return Fault(Kind.MISSING) if variable.required else None
     value = given[variable.name]
     if value is None and variable.required and not variable.nullable:
-        return MISSING
+        return Fault(Kind.MISSING)
     if values.depth(value) > Limit.NESTING.get():
-        return f"The value nests deeper than the limit ({Limit.NESTING})."
+        return Fault(Kind.TOO_DEEP, str(Limit.NESTING))
     if len(values.dumps(value).encode(errors="replace")) > Limit.VALUE_BYTES.get():
-        return f"The value is larger than the limit ({Limit.VALUE_BYTES})."
+        return Fault(Kind.TOO_LARGE, str(Limit.VALUE_BYTES))
     return None
 
 
@@ -82,7 +124,7 @@ def _ask_engine(
     given: values.Values,
     lay_out_files: Callable[[Path], Path] | None,
     program: Program,
-) -> dict[str, str]:
+) -> dict[str, Fault]:
     every_rule = [(name, rule) for name in names for rule in rules[name]]
     # A local that cannot be computed is blamed on a variable whose rule needs it.
     local_users = {local: name for name, rule in reversed(every_rule) for local in rule.locals}
@@ -104,18 +146,16 @@ def _ask_engine(
                 "plan", "-json", "-lock=false", f"-var-file={_VALUES}", timeout=Limit.CHECK_SECONDS.get()
             )
         except TimeoutError:
-            raise EngineError(
-                f"Checking the answers took longer than the limit ({Limit.CHECK_SECONDS})."
-            ) from None
+            raise NoVerdict(Fault(Kind.TOO_SLOW, str(Limit.CHECK_SECONDS))) from None
     errors = events.errors_in(result.stdout.split("\n"))
-    messages: dict[str, str] = {}
+    faults: dict[str, Fault] = {}
     # A message that quotes a secret comes with a second error, which is advice for the author.
     for error in sorted(errors, key=lambda error: error.rule_message is None):
         if 0 <= error.line - 2 < len(blamed.get(error.file, ())):
-            messages.setdefault(blamed[error.file][error.line - 2], _message(error))
-    if result.exit_code and not messages:
-        raise EngineError(f"The answers could not be checked. {errors[0].summary if errors else ''}".strip())
-    return messages
+            faults.setdefault(blamed[error.file][error.line - 2], _fault_in(error))
+    if result.exit_code and not faults:
+        raise NoVerdict(Fault(Kind.UNCHECKED, errors[0].summary if errors else ""))
+    return faults
 
 
 def _declaration(variable: Input, rules: list[Rule]) -> dict[str, Any]:
@@ -143,9 +183,9 @@ def _write(path: Path, entries: dict[str, Any], block: str = "") -> list[str]:
     return owners
 
 
-def _message(error: events.Diagnostic) -> str:
+def _fault_in(error: events.Diagnostic) -> Fault:
     if error.rule_message is not None:
-        return error.rule_message or "The module does not accept this value."
+        return Fault(Kind.RULE if error.rule_message else Kind.SILENT_RULE, error.rule_message)
     if wrong_type := _WRONG_TYPE.search(error.detail):
-        return f"The value has the wrong type: {wrong_type[1]}"
-    return f"The module cannot use this value. {error.detail or error.summary}"
+        return Fault(Kind.WRONG_TYPE, wrong_type[1])
+    return Fault(Kind.UNUSABLE, error.detail or error.summary)

@@ -1,11 +1,11 @@
 """Values to entries and back. For any value, `read(slot, entry_for(slot, value))` is that value."""
 
 import unicodedata
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from engine import values
 from portal.web.answers.numbers import parse_number
@@ -20,15 +20,26 @@ class Fault:
 
 
 Faults = dict[str, Fault]
+JSON_FLAWS = {
+    values.Flaw.HALF_CHARACTER: gettext_lazy("a \\u escape gives only half of a character"),
+    values.Flaw.TOO_DEEP: gettext_lazy("it nests too deeply"),
+    values.Flaw.NOT_A_NUMBER: gettext_lazy("%(text)s is not a JSON number"),
+    values.Flaw.TOO_MANY_DIGITS: gettext_lazy("a number has too many digits"),
+    values.Flaw.REPEATED_KEY: gettext_lazy("“%(text)s” is given twice"),
+}
 
 
 def untouched(slot: Slot) -> Entry:
     return opened(slot) if slot.required or slot.is_flat else Entry(Layout.CLOSED)
 
 
+def is_untouched(slot: Slot, entry: Entry) -> bool:
+    return entry == (_opened(slot) if slot.required or slot.is_flat else Entry(Layout.CLOSED))
+
+
 def opened(slot: Slot) -> Entry:
     """The slot showing its default, or blank."""
-    return deepcopy(_opened(slot))
+    return _opened(slot).copy()
 
 
 def entry_for(slot: Slot, value: Any, *, is_default: bool = False) -> Entry:
@@ -65,6 +76,8 @@ def _opened(slot: Slot) -> Entry:
         if slot.default is None or not slot.type.fits(slot.default):
             children = [] if slot.is_collection else [untouched(part) for part in slot.parts]
             slot.memo["opened"] = Entry(slot.layouts[0], children=children)
+        elif slot.type.is_simple or not slot.default:
+            slot.memo["opened"] = _filled(slot, slot.layouts[0], slot.type.fit(slot.default), is_default=True)
         else:
             # Read back through a twin that has no default, or it would count as untouched.
             twin = Slot(slot.name, slot.label, slot.type, True, options=slot.options)
@@ -120,7 +133,7 @@ def read(slot: Slot, entry: Entry, path: str, faults: Faults) -> Any:
             return ABSENT
     try:
         if entry.layout == Layout.JSON:
-            return _parse_json(entry.text)
+            return _parse_json(slot, entry.text)
         if slot.type.is_simple:
             return _read_single(slot, entry)
         if slot.is_collection:
@@ -160,7 +173,7 @@ def _read_single(slot: Slot, entry: Entry) -> Any:
     is_text = slot.type.kind in ("string", "dynamic") and not entry.is_json and slot.choices is None
     if entry.text if is_text else entry.text.strip():
         if entry.is_json:
-            return _parse_json(entry.text, _("For plain text, untick “Read this as JSON”."))
+            return _parse_json(slot, entry.text, _("For plain text, untick “Read this as JSON”."))
         return _parse(slot, entry.text)
     # Clearing a default is a way of asking for empty text.
     if is_text and (entry.mode == Mode.EXACT or slot.default is not None):
@@ -187,12 +200,15 @@ def _parse(slot: Slot, text: str) -> Any:
     return "" if slot.choices is not None and text == EMPTY_CHOICE else text
 
 
-def _parse_json(text: str, advice: str = "") -> Any:
+def _parse_json(slot: Slot, text: str, advice: str = "") -> Any:
     try:
         return values.loads_typed(text)
+    except values.FlawedJson as error:
+        cause = JSON_FLAWS[error.flaw] % {"text": "…" if slot.secret else error.text}
     except ValueError as error:
-        message = _("This is not valid JSON: %(cause)s.") % {"cause": error}
-        raise ValueError(f"{message} {advice}".strip()) from None
+        cause = str(error)
+    message = _("This is not valid JSON: %(cause)s.") % {"cause": cause}
+    raise ValueError(f"{message} {advice}".strip())
 
 
 def _read_collection(slot: Slot, entry: Entry, path: str, faults: Faults) -> Any:

@@ -54,6 +54,10 @@ class Entry:
     children: list["Entry"] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
 
+    def copy(self) -> "Entry":
+        children = [child.copy() for child in self.children]
+        return Entry(self.layout, self.mode, self.text, self.is_json, [*self.ticked], children, [*self.keys])
+
 
 @dataclass(eq=False)
 class Slot:
