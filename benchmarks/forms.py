@@ -11,15 +11,18 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import django
 
 VARIABLES = 250
 CATALOG_ITEMS = 12
-Cases = dict[str, Callable[[], object]]
+# A case may return seconds that are not to be counted.
+Cases = dict[str, Callable[[], float | None]]
 
 _RULES = 'list(object({ port = number, cidr = string, protocol = optional(string, "tcp") }))'
 _POOLS = (
@@ -68,7 +71,6 @@ def generated_module() -> tuple[str, dict[str, Any]]:
 
 def prepare(folder: Path) -> tuple[Cases, Cases]:
     """The pages to render and the checks to run, in a new installation."""
-    from django.core.cache import cache
     from django.core.management import call_command
     from django.test import Client
     from django.urls import reverse
@@ -78,8 +80,12 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     from core.services import accounts, projects
     from engine import tools
     from engine.modules import archives
+    from portal.web.answers.drawing import drawn
+    from portal.web.markup import markdown
     from provisioning.nocode import offerings, requests, standing
+    from provisioning.nocode.questions import Questionnaire
     from registry.services import publish, read_package
+    from tests.support.html_form import data_of, parsed
 
     tools.install(tools.OPENTOFU)
     call_command("migrate", verbosity=0)
@@ -106,14 +112,39 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     client = Client(headers={"Host": "localhost"})
     client.force_login(requester)
 
-    def get(route: str, key: str, questions: int = VARIABLES) -> None:
-        response = client.get(reverse(route, args=[key]))
-        assert response.status_code == 200
-        assert response.content.count(b' data-name="setting_') == questions
+    order, change = reverse("order", args=[offering.pk]), reverse("change_workspace", args=[run.workspace_id])
+    # All that a browser sends for the form with these answers in it, untouched fields included.
+    filled = data_of(parsed(client.get(change).text).find(id="questions")) | {"project": [project.pk]}
+    assert len(filled) > 2 * VARIABLES
+
+    def get(address: str, count: int = VARIABLES) -> None:
+        assert client.get(address).content.count(b' data-name="setting_') == count
+
+    def post(fields: dict[str, str], **headers: str) -> Callable[[], Any]:
+        body = urlencode(filled | fields, doseq=True)
+        return lambda: client.post(order, body, "application/x-www-form-urlencoded", headers=headers)
+
+    refresh, live_check = (post({"op": op}, HX_Request="true") for op in ("refresh", "check"))
+    mistaken = post({"name": "reports", "apply_method": "auto", "var.setting_5": "99"})
 
     def first_render() -> None:
-        cache.clear()
-        get("order", offering.pk)
+        drawn.clear()
+        get(order)
+
+    def very_first_render() -> None:
+        markdown.cache_clear()
+        first_render()
+
+    def other_project() -> None:
+        assert refresh().content.count(b' data-name="setting_') == VARIABLES
+
+    def with_error() -> float:
+        """The portal's check has a target and a line of its own, so its time is taken off."""
+        with _stopwatch(Questionnaire, "judge") as checking:
+            page = mistaken().content
+        assert page.count(b' data-name="setting_') == VARIABLES
+        assert b"Not allowed." in page
+        return sum(checking)
 
     def bare_check() -> None:
         command = [str(tools.path(tools.OPENTOFU)), "plan", "-json", "-input=false", "-lock=false"]
@@ -124,19 +155,18 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     def check() -> None:
         assert not standing.order_questions(offering, project).judge(answers).faults
 
-    from_the_page = {"op": "check"} | {
-        name: text for key, value in answers.items() for name, text in _as_posted(f"var.{key}", value).items()
-    }
-
     def check_from_the_page() -> None:
-        address = reverse("order", args=[offering.pk])
-        assert client.post(address, from_the_page, headers={"HX-Request": "true"}).json()["faults"] == {}
+        assert live_check().json()["faults"] == {}
 
+    catalog = reverse("catalog", args=[organization.name])
     pages: Cases = {
-        f"catalog page of {CATALOG_ITEMS} items": lambda: get("catalog", organization.name, questions=0),
-        "order form, first render (not cached)": first_render,
-        "order form, later renders (cached)": lambda: get("order", offering.pk),
-        "change form, prefilled (never cached)": lambda: get("change_workspace", run.workspace_id),
+        f"catalog page of {CATALOG_ITEMS} items": lambda: get(catalog, count=0),
+        "order form, first render of a new module": very_first_render,
+        "the same, its Markdown already rendered": first_render,
+        "order form, later renders": lambda: get(order),
+        f"change form with {len(answers)} answers": lambda: get(change),
+        "the same answers, project changed": other_project,
+        "the same with an error, less the check": with_error,
     }
     checks: Cases = {
         "bare `tofu plan` of the variable blocks": bare_check,
@@ -146,21 +176,22 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     return pages, checks
 
 
-def _as_posted(path: str, value: Any) -> dict[str, str]:
-    """The form fields that spell one of the generated answers."""
-    if not isinstance(value, list | dict):
-        return {path: value if isinstance(value, str) else json.dumps(value)}
-    fields = {f"{path}:layout": "rows"}
-    for index, key in enumerate(value):
-        row, item = f"{path}.{index}", value[key] if isinstance(value, dict) else key
-        fields |= {f"{row}:key": key} if isinstance(value, dict) else {}
-        if isinstance(item, dict):
-            fields |= {f"{row}:layout": "fields"} | {
-                f"{row}.{name}": str(part) for name, part in item.items()
-            }
-        else:
-            fields[row] = item
-    return fields
+@contextmanager
+def _stopwatch(owner: type, name: str) -> Iterator[list[float]]:
+    """The seconds that each call of a method takes."""
+    function, seconds = getattr(owner, name), []
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        started = time.perf_counter()
+        result = function(*arguments, **options)
+        seconds.append(time.perf_counter() - started)
+        return result
+
+    setattr(owner, name, timed)
+    try:
+        yield seconds
+    finally:
+        setattr(owner, name, function)
 
 
 def report(title: str, cases: Cases, target: float, rounds: int) -> None:
@@ -169,8 +200,8 @@ def report(title: str, cases: Cases, target: float, rounds: int) -> None:
     for _ in range(rounds + 1):
         for name, case in cases.items():
             started = time.perf_counter()
-            case()
-            seconds[name].append(time.perf_counter() - started)
+            not_counted = case() or 0
+            seconds[name].append(time.perf_counter() - started - not_counted)
     medians = {name: statistics.median(taken[1:]) for name, taken in seconds.items()}
     yardstick = next(iter(medians.values()))
     print(f"\n{title} (target: at most {target:g} times the first line; medians of {rounds} rounds)")

@@ -108,7 +108,9 @@ class AnswerForm:
         rows = {}
         for name, question in self.asked.items():
             slot, entry = self._slots[name], self._entries[name]
-            widget = Widget(slot, entry, f"var.{name}", question.label, self.faults, self.seal)
+            widget = Widget(
+                slot, entry, f"var.{name}", question.label, self.faults, self.seal, self.posted.target
+            )
             is_unfit = name in self.start and self._start_of(name) is ABSENT and not question.secret
             current = self.questionnaire.held.get(name, question.default)
             rows[name] = Row(
@@ -159,23 +161,18 @@ class AnswerForm:
         type_ = self.asked[name].input.type
         return self.start[name] if name in self.start and type_.fits(self.start[name]) else ABSENT
 
-    @cached_property
-    def _first_entries(self) -> dict[str, Entry]:
-        entries = {}
-        for name, slot in self._slots.items():
-            value = self._start_of(name)
-            if slot.is_saved:
-                entries[name] = Entry(Layout.KEPT)
-            else:
-                entries[name] = entry_for(slot, value if value is ABSENT else slot.type.fit(value))
-        return entries
+    def _first_entry(self, name: str) -> Entry:
+        slot, value = self._slots[name], self._start_of(name)
+        if slot.is_saved:
+            return Entry(Layout.KEPT)
+        return entry_for(slot, value if value is ABSENT else slot.type.fit(value))
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
         return {
             name: self.posted.entry(slot, f"var.{name}")
             if self.posted.has(f"var.{name}") and not self.asked[name].locked
-            else self._first_entries[name]
+            else self._first_entry(name)
             for name, slot in self._slots.items()
         }
 
@@ -191,7 +188,7 @@ class AnswerForm:
                 continue
             is_kept = entry.layout == Layout.KEPT and not entry.text and entry.mode == Mode.AUTOMATIC
             # An answer that was left alone goes back as it was stored, not as the page could show it.
-            if self._start_of(name) is not ABSENT and (is_kept or entry == self._first_entries[name]):
+            if self._start_of(name) is not ABSENT and (is_kept or entry == self._first_entry(name)):
                 given[name] = self.start[name]
                 continue
             found: Faults = {}

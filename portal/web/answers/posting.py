@@ -24,7 +24,7 @@ class Posted:
     focus: str = ""
 
     def has(self, path: str) -> bool:
-        return any(path + suffix in self.data for suffix in ("", ":layout", ":mode"))
+        return f"{path}:layout" in self.data or path in self.data or f"{path}:mode" in self.data
 
     def entry(self, slot: Slot, path: str) -> Entry:
         if not self.has(path):
@@ -51,9 +51,9 @@ class Posted:
         return self.seal.open(question_path(path), sealed) if sealed else ""
 
     def _layout(self, slot: Slot, path: str) -> Layout:
-        allowed = [*slot.layouts, Layout.JSON]
+        sent, allowed = self._text(f"{path}:layout"), [*slot.layouts, Layout.JSON]
         allowed += [Layout.CLOSED] * (not slot.required) + [Layout.KEPT] * slot.is_saved
-        return next((layout for layout in allowed if layout == self._text(f"{path}:layout")), allowed[0])
+        return next((layout for layout in allowed if layout == sent), allowed[0])
 
     def _mode(self, path: str) -> Mode:
         try:

@@ -6,19 +6,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from engine import values
-from portal.web.answers.entries import Fault, Faults
+from portal.web.answers.entries import Fault, Faults, is_untouched
+from portal.web.answers.frames import field_html
 from portal.web.answers.posting import question_path
 from portal.web.answers.sealing import Seal
-from portal.web.answers.slots import EMPTY_CHOICE, Entry, Layout, Mode, Slot
+from portal.web.answers.slots import EMPTY_CHOICE, Entry, Layout, Slot
 from portal.web.answers.summary import spelled_out
 
 _LONG_TEXT_NAME = re.compile(
     r"(^|_)(pem|json|yaml|script|user_data|body|content|policy|(private|ssh|public)_key)$"
 )
+# An object with no more optional attributes than this shows them all.
+_FEW_ATTRIBUTES = 8
+_WITH_FIELDS = (Layout.FIELDS, Layout.ROWS)
 
 
 @dataclass
@@ -29,7 +35,12 @@ class Widget:
     label: str
     faults: Faults
     seal: Seal
+    # The path that the button just pressed is about.
+    pressed: str = ""
     key: str | None = None
+
+    def html(self, notes: str = "") -> SafeString:
+        return field_html(self, notes)
 
     @property
     def fault(self) -> Fault | None:
@@ -38,6 +49,15 @@ class Widget:
     @property
     def key_fault(self) -> Fault | None:
         return self.faults.get(f"{self.path}:key")
+
+    @property
+    def is_pristine(self) -> bool:
+        """As a blank form shows it."""
+        return is_untouched(self.slot, self.entry) and not any(map(self.holds, self.faults))
+
+    def holds(self, path: str) -> bool:
+        """Whether a path is its own or that of something inside it."""
+        return path == self.path or path.startswith((f"{self.path}.", f"{self.path}:"))
 
     def listed_faults(self, place: str) -> Iterator[tuple[str, str]]:
         """(field id, message) from top to bottom, each after the labels that lead to its field."""
@@ -59,6 +79,16 @@ class Widget:
         if slot.choices is not None:
             return "answers/controls/select.html"
         return "answers/controls/yes_no.html" if slot.type.kind == "bool" else "answers/controls/text.html"
+
+    @property
+    def attributes(self) -> SafeString:
+        """What a text box and a menu have in common."""
+        return format_html(
+            'name="{0}" id="{0}" aria-describedby="{0}:hint {0}:fault"'
+            + ' aria-invalid="true"' * bool(self.fault)
+            + ' aria-required="true"' * self.slot.required,
+            self.path,
+        )
 
     @property
     def is_group(self) -> bool:
@@ -116,15 +146,6 @@ class Widget:
         ]
 
     @property
-    def modes(self) -> list[tuple[Mode, str]]:
-        offered = [(Mode.AUTOMATIC, _("As usual")), (Mode.EXACT, _("Exactly as entered"))]
-        if not self.slot.required:
-            offered.append((Mode.DEFAULT, _("The default")))
-        if self.slot.nullable or self.entry.mode == Mode.NULL:
-            offered.append((Mode.NULL, _("No value (null)")))
-        return offered
-
-    @property
     def shows_mode(self) -> bool:
         # A secret cannot be removed by emptying its box.
         holds_secret = self.slot.is_saved or (self.slot.secret and self.entry.text)
@@ -147,20 +168,51 @@ class Widget:
 
     @cached_property
     def children(self) -> list["Widget"]:
+        """Required attributes come first."""
         entry, slot = self.entry, self.slot
         slots = [slot.item] * len(entry.children) if slot.is_collection else slot.parts
-        return [
+        children = [
             Widget(
                 slot=part,
                 entry=child,
                 path=f"{self.path}.{index if slot.is_collection else part.name}",
-                label=part.label or (_("Value") if entry.keys else _item_label(index + 1)),
+                label=part.label or self._label_of_item(index),
                 faults=self.faults,
                 seal=self.seal,
+                pressed=self.pressed,
                 key=entry.keys[index] if entry.keys else None,
             )
             for index, (part, child) in enumerate(zip(slots, entry.children, strict=False))
         ]
+        return sorted(children, key=lambda child: child.is_optional)
+
+    def _label_of_item(self, index: int) -> str:
+        if not self.entry.keys:
+            return _item_label(index + 1)
+        if self.entry.children[index].layout in _WITH_FIELDS:
+            return self.entry.keys[index].strip() or _item_label(index + 1)
+        return _("Value")
+
+    @property
+    def is_named_by_key(self) -> bool:
+        """A map's item that has fields of its own. Its legend would only repeat the box above."""
+        return self.key is not None and self.entry.layout in _WITH_FIELDS
+
+    @cached_property
+    def folded(self) -> list["Widget"]:
+        """An object's untouched optional attributes, if they are many."""
+        spare = [child for child in self.children if child.is_optional and child.is_pristine]
+        return spare if len(spare) > _FEW_ATTRIBUTES else []
+
+    @property
+    def unfolded(self) -> list["Widget"]:
+        folded = {child.path for child in self.folded}
+        return [child for child in self.children if child.path not in folded]
+
+    @property
+    def fold_is_open(self) -> bool:
+        """It stays open for someone who is working through the optional attributes."""
+        return any(child.is_optional and child.holds(self.pressed) for child in self.children)
 
 
 def _item_label(number: int) -> str:
@@ -168,6 +220,8 @@ def _item_label(number: int) -> str:
 
 
 def _limits(kind: str, hints: dict[str, Any]) -> list[str]:
+    if not hints:
+        return []
     shown = {name: values.as_text(value) for name, value in hints.items() if name != "allowed"}
     if "min" in shown and "max" in shown:
         return [_("From %(min)s to %(max)s.") % shown]

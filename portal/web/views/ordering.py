@@ -38,10 +38,8 @@ class OrderForm(Form):
         widget=forms.Select({"hx-post": "", "hx-vals": '{"op": "refresh"}', "hx-target": "#questions"}),
     )
     name = forms.CharField(
-        label=gettext_lazy("Name"),
-        help_text=gettext_lazy(
-            "How you will find it in your list. Letters, digits and hyphens, such as sales-reports."
-        ),
+        label=gettext_lazy("Name in your list"),
+        help_text=gettext_lazy("Letters, digits and hyphens, such as sales-reports."),
         widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}),
     )
     team = row_field(

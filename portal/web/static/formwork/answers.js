@@ -33,6 +33,10 @@
     if (number === latestCheck) show(form, verdict);
   };
 
+  const unfold = (element) => {
+    for (let fold = element; (fold = fold.parentElement.closest("details")); ) fold.open = true;
+  };
+
   const show = (form, { faults, hidden }) => {
     for (const question of form.querySelectorAll(".question:not(.spotlight)")) {
       question.hidden = hidden.includes(question.dataset.name);
@@ -46,7 +50,7 @@
       message.parentElement.classList.toggle("has-fault", Boolean(text));
       const control = document.getElementById(path);
       if (control.matches(CONTROL)) control.ariaInvalid = text ? "true" : null;
-      if (text) message.closest("details")?.setAttribute("open", "");
+      if (text) unfold(message);
     }
   };
 

@@ -5,7 +5,6 @@ import unicodedata
 from dataclasses import replace
 from decimal import Decimal
 
-from django.template.loader import render_to_string
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -107,7 +106,7 @@ def test_a_prefilled_field_reads_back_as_its_value_whatever_the_defaults(slot_wi
     slot, value = slot_with_value
     seal, faults = Seal("user", "/"), {}
     widget = Widget(slot, entry_for(slot, value), "var.x", "X", {}, seal)
-    sent = data_of(parsed(render_to_string("answers/field.html", {"w": widget})))
+    sent = data_of(parsed(widget.html()))
     result = read(slot, Posted(sent, seal).entry(slot, "var.x"), "var.x", faults)
     assert faults == {}
     assert values.same(result, value), result
