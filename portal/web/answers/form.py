@@ -94,11 +94,13 @@ class AnswerForm:
     @property
     def summary(self) -> list[tuple[str, str]]:
         """(field id, message) in the order of the page."""
-        rows = (
+        in_order = (
             [*(row for _title, section in self.sections for row in section), *self.more]
             if self.faults
             else []
         )
+        at_fault = set(map(_name_at, self.faults))
+        rows = [row for row in in_order if row.question.name in at_fault]
         listed = [item for row in rows for item in row.widget.listed_faults(row.question.label)]
         return [("", message) for message in self.other_faults] + listed
 
