@@ -3,6 +3,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
@@ -18,6 +19,9 @@ class PageMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            # PostgreSQL cannot even compare such text.
+            raise BadRequest
         response, is_htmx = self.get_response(request), "HX-Request" in request.headers
         asks_to_sign_in = response.get("Location", "").startswith(f"{reverse('login')}?")
         if asks_to_sign_in and (is_htmx or request.method == "POST") and (origin := _origin(request)):

@@ -164,7 +164,7 @@ def settings(request: Request, pk: str) -> HttpResponse:
 @require_POST
 def lock(request: Request, pk: str) -> HttpResponse:
     workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
-    runs.lock(request.user, workspace, request.POST.get("reason", "").strip()[:200])
+    runs.lock(request.user, workspace, request.POST.get("reason", "").replace("\0", "").strip()[:200])
     return redirect("workspace", pk)
 
 
