@@ -44,6 +44,10 @@ class User(Record, AbstractBaseUser):
     def __str__(self) -> str:
         return self.name or self.email
 
+    @property
+    def speaks_for_organization(self) -> bool:
+        return False
+
     @classmethod
     def normalize_username(cls, username: Any) -> Any:
         return as_typed(username).lower()

@@ -11,9 +11,10 @@ from typing import Any
 from django.conf import settings
 
 _HIDDEN = "[hidden]"
-# The secret in the path of a one-time link, also where that is quoted in a query, and an address's password.
+# The secret in the path of a one-time or signed link, also when quoted, and an address's password.
 _SECRET_AFTER = re.compile(
-    r"((?:/|%2F)(?:setup|join)(?:/|%2F))[\w-]{20,}|(://[^\s:/@]*:)[^\s/]+(?=@)", flags=re.IGNORECASE
+    r"((?:/|%2F)(?:setup|join|signed)(?:/|%2F))(?:[\w:.-]|%3A){20,}|(://[^\s:/@]*:)[^\s/]+(?=@)",
+    flags=re.IGNORECASE,
 )
 
 

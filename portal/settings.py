@@ -144,10 +144,11 @@ REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.authentication.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_THROTTLE_CLASSES": ["portal.api.throttling.TokenThrottle"],
-    "DEFAULT_RENDERER_CLASSES": [
-        "portal.api.envelope.JsonApiRenderer",
-        "rest_framework.renderers.JSONRenderer",
-    ],
+    "DEFAULT_RENDERER_CLASSES": ["portal.api.envelope.JsonApiRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["portal.api.envelope.JsonApiParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.envelope.AlwaysJson",
+    "DEFAULT_METADATA_CLASS": None,
+    "URL_FORMAT_OVERRIDE": None,
     "EXCEPTION_HANDLER": "portal.api.envelope.as_errors",
 }
 

@@ -1,15 +1,14 @@
-from django.contrib.auth.decorators import login_not_required
-from django.urls import include, path
+from django.urls import include, path, re_path
 
-from portal.api import account
+from portal.api.urls import unknown
 from portal.protocols import health, metrics, state
 
 urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("metrics", metrics.metrics, name="metrics"),
     path("state/<run_id>", state.state, name="state_backend"),
-    # The API checks bearer tokens itself.
-    path("api/v2/account/details", login_not_required(account.details), name="api_account"),
+    path("api/v2/", include("portal.api.urls")),
+    re_path("^api/v2/", unknown, name="api_unknown"),
     path("", include("portal.web.urls")),
 ]
 

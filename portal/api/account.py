@@ -1,10 +1,21 @@
-from rest_framework.decorators import api_view
+from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
+
+from core.models import User
+from portal.api.resources import Constant, Resource
+from portal.api.routing import operation, route
 
 
-@api_view(["GET"])
-def details(request: Request) -> Response:
-    user = request.user
-    attributes = {"username": user.email, "email": user.email, "is-service-account": False}
-    return Response({"data": {"id": user.pk, "type": "users", "attributes": attributes}})
+class UserResource(Resource):
+    type_name = "users"
+    username = serializers.CharField(source="email")
+    email = serializers.CharField()
+    is_service_account = Constant(False)
+
+
+@operation("Say whose token this is", returns=UserResource)
+def details(request: Request) -> User:
+    return request.user
+
+
+routes = [route("account/details", "api_account", get=details)]

@@ -1,0 +1,144 @@
+"""JSON:API resources as serializers. Fields are named with underscores here and hyphens on the wire."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar
+
+from rest_framework import exceptions, serializers
+
+from core.models import User
+
+Document = dict[str, Any]
+BY_TYPE: dict[str, type["Resource"]] = {}
+
+
+def hyphenated(name: str) -> str:
+    return name.replace("_", "-")
+
+
+class Link(serializers.Field):
+    """A relationship, which `include` can follow.
+
+    `find(row, actor)` gives what the actor may see of it. Without one it is the row's foreign key.
+    """
+
+    def __init__(
+        self, to: str, find: Callable[[Any, User], Any] | None = None, *, many: bool = False
+    ) -> None:
+        super().__init__(read_only=True, source="*")
+        self.to, self.find, self.many = to, find, many
+
+    def rows(self, row: Any) -> list[Any]:
+        found = self.find(row, self.parent.actor) if self.find else getattr(row, self.field_name)
+        return list(found) if self.many else [found] * (found is not None)
+
+    def to_representation(self, row: Any) -> Document:
+        identify = BY_TYPE.get(self.to, Resource).identify
+        if self.find is None and identify is Resource.identify and not self.many:
+            ids = list(filter(None, [getattr(row, f"{self.field_name}_id")]))
+        else:
+            ids = [identify(related) for related in self.rows(row)]
+        linkage = [{"id": id_, "type": self.to} for id_ in ids]
+        return {"data": linkage if self.many else next(iter(linkage), None)}
+
+
+def nothing(row: Any, actor: User) -> tuple[()]:
+    """For a relationship that clients ask to include and Formwork does not have."""
+    return ()
+
+
+class Constant(serializers.ReadOnlyField):
+    """An attribute that clients need, and that has only one value here."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(source="*")
+        self.value = value
+
+    def to_representation(self, row: Any) -> Any:
+        return self.value
+
+
+class Resource(serializers.Serializer):
+    """What the API says about a row."""
+
+    type_name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        BY_TYPE.setdefault(cls.type_name, cls)
+
+    @staticmethod
+    def identify(row: Any) -> str:
+        return str(row.pk)
+
+    @property
+    def request(self) -> Any:
+        return self.context["request"]
+
+    @property
+    def actor(self) -> User:
+        return self.request.user
+
+    def links(self, row: Any) -> dict[str, str]:
+        return {}
+
+    def to_representation(self, row: Any) -> Document:
+        document: Document = {"id": self.identify(row), "type": self.type_name}
+        document |= {"attributes": {}, "relationships": {}, "links": self.links(row)}
+        for name, value in super().to_representation(row).items():
+            part = "relationships" if isinstance(self.fields[name], Link) else "attributes"
+            document[part][hyphenated(name)] = value
+        return document
+
+    def check_includes(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            first, _dot, rest = path.partition(".")
+            if not isinstance(link := self.fields.get(first), Link):
+                # go-tfe matches on these words.
+                raise exceptions.ParseError(f"Invalid include parameter: {path}")
+            if rest and link.to in BY_TYPE:
+                BY_TYPE[link.to](context=self.context).check_includes([rest])
+
+    def included(self, rows: list[Any], paths: Iterable[str]) -> Iterator[Document]:
+        for path in paths:
+            first, _dot, rest = path.partition(".")
+            link = self.fields[first]
+            related = {BY_TYPE[link.to].identify(item): item for row in rows for item in link.rows(row)}
+            if related:
+                resource = BY_TYPE[link.to](context=self.context)
+                yield from map(resource.to_representation, related.values())
+                yield from resource.included(list(related.values()), filter(None, [rest]))
+
+
+class Reference(serializers.CharField):
+    """In a body: a relationship, of which only the id counts."""
+
+
+class Body(serializers.Serializer):
+    """What a request may say. A `Reference` or a nested `Body` is a relationship.
+
+    Clients disagree on `type` and on hyphens, and send null for what they leave out, so none of it matters.
+    """
+
+    def to_internal_value(self, resource: Any) -> Any:
+        parts = [resource]
+        if isinstance(resource, dict):
+            parts += [resource.get(part) or {} for part in ("attributes", "relationships")]
+        if not all(isinstance(part, dict) for part in parts):
+            raise serializers.ValidationError('Send an object with "attributes" and "relationships".')
+        flat = {"id": resource.get("id") or None, **parts[1]}
+        for name, relationship in parts[2].items():
+            flat[name] = relationship.get("data") if isinstance(relationship, dict) else relationship
+        given = {}
+        for name, value in flat.items():
+            field = self.fields.get(name.replace("-", "_"))
+            if isinstance(field, Reference) and isinstance(value, dict):
+                value = value.get("id")
+            if field is not None and (value is not None or field.allow_null):
+                given[field.field_name] = value
+        return super().to_internal_value(given)
+
+
+class Text(serializers.CharField):
+    """Optional, and may be empty."""
+
+    def __init__(self, max_length: int | None = None, **options: Any) -> None:
+        super().__init__(max_length=max_length, **{"required": False, "allow_blank": True} | options)
