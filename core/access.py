@@ -20,6 +20,12 @@ def require(actor: User, action: Action, row: models.Model) -> None:
         raise NotPermitted
 
 
+def require_person(actor: User) -> None:
+    """For what would let a team's or an organization's token outgrow its rights."""
+    if actor.is_service_account:
+        raise NotPermitted
+
+
 def find(model: type[Row], actor: User, action: Action, **lookup: Any) -> Row:
     row = _permitted(model, actor, action).filter(**lookup).first()
     if row is None:

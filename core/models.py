@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from core.identifiers import NAME_LENGTH, as_typed, new_id
 from core.roles import ON_PROJECT, Action, Role, roles_for
@@ -27,7 +28,16 @@ class Record(models.Model):
 
 class UserManager(BaseUserManager["User"]):
     def get_by_natural_key(self, email: str | None) -> "User":
-        return self.get(email=User.normalize_username(email or ""))
+        return self.get(email=User.normalize_username(email or ""), is_service_account=False)
+
+    def permitted(self, actor: "User", action: Action) -> "models.QuerySet[User]":
+        """Those in the same organization can be looked up. Nobody acts on another's account."""
+        if action is not Action.VIEW:
+            return self.filter(pk=actor.pk, is_service_account=False)
+        shared = Organization.objects.permitted(actor, Action.VIEW)
+        members = Membership.objects.filter(organization__in=shared).values("user")
+        accounts = Q(for_organization__in=shared) | Q(for_team__organization__in=shared)
+        return self.filter(Q(pk=actor.pk) | Q(pk__in=members) | accounts)
 
 
 class User(Record, AbstractBaseUser):
@@ -37,16 +47,25 @@ class User(Record, AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     # May create organizations. It gives no access to those of other people.
     is_site_admin = models.BooleanField(default=False)
+    # Holds the tokens of one team or organization. It has no password, no real address and no
+    # `Membership`, so it is never among the people. A team's is one of the team's `members`.
+    is_service_account = models.BooleanField(default=False)
+    for_team = models.OneToOneField("Team", models.SET_NULL, null=True, related_name="account")
+    for_organization = models.OneToOneField(
+        "Organization", models.SET_NULL, null=True, related_name="account"
+    )
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
     objects: ClassVar[UserManager] = UserManager()
 
     def __str__(self) -> str:
+        if self.is_service_account:
+            return _("API token of %(name)s") % {"name": self.name}
         return self.name or self.email
 
     @property
     def speaks_for_organization(self) -> bool:
-        return False
+        return self.for_organization_id is not None
 
     @classmethod
     def normalize_username(cls, username: Any) -> Any:
@@ -55,6 +74,10 @@ class User(Record, AbstractBaseUser):
 
 class OrganizationQuerySet(models.QuerySet["Organization"]):
     def permitted(self, actor: User, action: Action) -> Self:
+        if actor.speaks_for_organization:
+            return self.filter(pk=actor.for_organization_id)
+        if actor.for_team_id and action is Action.VIEW:
+            return self.filter(teams=actor.for_team_id)
         memberships = Membership.objects.filter(user=actor)
         if action is not Action.VIEW:
             memberships = memberships.filter(is_admin=True)
@@ -99,13 +122,23 @@ class Membership(Record):
         return str(self.user)
 
 
+class TeamQuerySet(models.QuerySet["Team"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        allowed = Q(organization__in=Organization.objects.permitted(actor, Action.ADMINISTER))
+        if action is Action.VIEW:
+            # Project admins give roles to teams, so they must be able to name them.
+            administered = Project.objects.permitted(actor, Action.ADMINISTER)
+            allowed |= Q(pk__in=actor.teams.all()) | Q(organization__in=administered.values("organization"))
+        return self.filter(allowed)
+
+
 class Team(Record):
     id_prefix = "team"
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="teams")
     name = models.CharField(max_length=NAME_LENGTH)
     members = models.ManyToManyField(User, related_name="teams")
 
-    objects = AdministeredQuerySet.as_manager()
+    objects = TeamQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]
@@ -113,6 +146,9 @@ class Team(Record):
 
     def __str__(self) -> str:
         return self.name
+
+    def people(self) -> models.QuerySet[User]:
+        return self.members.filter(is_service_account=False).order_by("email")
 
 
 class ProjectQuerySet(models.QuerySet["Project"]):
@@ -186,15 +222,41 @@ class Invitation(Record):
         return self.email
 
 
+class ApiTokenQuerySet(models.QuerySet["ApiToken"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        """As in HCP Terraform, an organization's token manages those of teams, but not its own kind."""
+        administered = Organization.objects.permitted(actor, Action.ADMINISTER)
+        allowed = Q(user__for_team__organization__in=administered)
+        if not actor.is_service_account:
+            allowed |= Q(user=actor) | Q(user__for_organization__in=administered)
+        return self.filter(allowed)
+
+
 class ApiToken(Record):
     id_prefix = "at"
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     description = models.CharField(max_length=200)
     secret_digest = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
+    created_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    last_used_at = models.DateTimeField(null=True)
+    # Equal for a request and its repeats.
+    request_key = models.CharField(max_length=64, blank=True)
+
+    objects = ApiTokenQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.description
+
+
+class LoginCode(models.Model):
+    """A person's consent to `tofu login`, until the program exchanges it for a token."""
+
+    secret_digest = models.CharField(primary_key=True, max_length=64)
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    challenge = models.CharField(max_length=43)
+    redirect_uri = models.CharField(max_length=40)
+    expires_at = models.DateTimeField()
 
 
 class SignInCounter(models.Model):

@@ -2,8 +2,10 @@ from django.urls import include, path, re_path
 
 from portal.api.urls import unknown
 from portal.protocols import health, metrics, state
+from portal.protocols.discovery import discovery
 
 urlpatterns = [
+    path(".well-known/terraform.json", discovery, name="discovery"),
     path("healthz", health.healthz, name="healthz"),
     path("metrics", metrics.metrics, name="metrics"),
     path("state/<run_id>", state.state, name="state_backend"),

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import require, require_person
 from core.errors import NotPermitted, Refused
 from core.identifiers import digest, new_secret
 from core.models import Grant, Invitation, Membership, Organization, Project, Team, User
@@ -31,6 +31,7 @@ def invite(
     role: Role = Role.REQUESTER,
 ) -> str:
     """Return the link's secret. It replaces any earlier invitation to the same address."""
+    require_person(actor)
     require(actor, Action.ADMINISTER, organization)
     require_own(organization, team=team)
     if project and project.organization_id != organization.pk:

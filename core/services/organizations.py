@@ -1,34 +1,79 @@
 """Organizations, their members and their teams."""
 
 import itertools
+import logging
 import re
 from collections.abc import Iterable
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import ProtectedError, Q, QuerySet
 from django.utils.text import slugify
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import find, require, require_person
 from core.errors import NotPermitted, Refused
-from core.identifiers import clean_title
-from core.models import Grant, Membership, Organization, Project, Team, User
+from core.identifiers import clean_name, clean_title
+from core.models import ApiToken, Grant, Membership, Organization, Project, Team, User
 from core.roles import Action
+
+logger = logging.getLogger(__name__)
 
 
 @transaction.atomic
-def create_organization(actor: User, title: str) -> Organization:
+def create_organization(actor: User, title: str, *, name: str = "") -> Organization:
+    """Without a name, one is made from the title."""
     if not actor.is_site_admin:
         raise NotPermitted
-    title = clean_title(title, field="organization", length=150)
-    if Organization.objects.filter(title__iexact=title).exists():
-        raise Refused(_("An organization with this name exists already."), field="organization")
-    organization = Organization.objects.create(name=_free_name(title), title=title)
+    name = name and clean_name(name)
+    if Organization.objects.filter(name__iexact=name).exists():
+        raise Refused(_("An organization with this name exists already."), field="name")
+    title = _free_title(title, field="title" if name else "organization")
+    organization = Organization.objects.create(name=name or _free_name(title), title=title)
     Membership.objects.create(organization=organization, user=actor, is_admin=True)
     Project.objects.create(organization=organization, name="Default Project")
     audit.record(actor, organization, "organization.create", organization)
     return organization
+
+
+@transaction.atomic
+def retitle(actor: User, organization: Organization, title: str) -> None:
+    require_person(actor)
+    require(actor, Action.ADMINISTER, organization)
+    organization.title = _free_title(title, field="title", own=organization.pk)
+    organization.save(update_fields=["title"])
+    User.objects.filter(for_organization=organization).update(name=organization.title)
+    audit.record(actor, organization, "organization.retitle", organization)
+
+
+@transaction.atomic
+def delete_organization(actor: User, organization: Organization) -> None:
+    """Its audit log goes with it, so this takes a site admin, and leaves a line in the operator's log."""
+    require(actor, Action.ADMINISTER, organization)
+    if not actor.is_site_admin:
+        raise NotPermitted
+    _retire(Q(for_organization=organization) | Q(for_team__organization=organization))
+    try:
+        organization.delete()
+    except ProtectedError:
+        raise Refused(
+            _("This organization has workspaces, their history or modules, so it cannot be deleted.")
+        ) from None
+    logger.warning("%s deleted the organization %s.", actor.email, organization.name)
+
+
+def _retire(service_accounts: Q) -> None:
+    """The accounts stay, because workspaces, runs and the audit log name them."""
+    accounts = User.objects.filter(service_accounts)
+    ApiToken.objects.filter(user__in=accounts).delete()
+    accounts.update(is_active=False)
+
+
+def _free_title(title: str, *, field: str, own: str = "") -> str:
+    title = clean_title(title, field=field, length=150)
+    if Organization.objects.filter(title__iexact=title).exclude(pk=own).exists():
+        raise Refused(_("An organization with this name exists already."), field=field)
+    return title
 
 
 def _free_name(title: str) -> str:
@@ -36,6 +81,11 @@ def _free_name(title: str) -> str:
     stem = (title if re.fullmatch(r"[^\W_][\w-]*", title, re.ASCII) else slugify(title) or "org")[:40]
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in names if not Organization.objects.filter(name__iexact=name).exists())
+
+
+def take_turn(organization: Organization) -> None:
+    """Until the transaction ends, so that a request and its retry cannot both find a name free."""
+    Organization.objects.select_for_update(no_key=True).filter(pk=organization.pk).first()
 
 
 def members_of(organization: Organization) -> QuerySet[User]:
@@ -52,6 +102,7 @@ def require_own(organization: Organization, *, user: User | None = None, team: T
 
 @transaction.atomic
 def set_admin(actor: User, membership: Membership, *, is_admin: bool) -> None:
+    require_person(actor)
     require(actor, Action.ADMINISTER, membership)
     if not is_admin:
         _step_down(membership)
@@ -82,10 +133,12 @@ def _step_down(membership: Membership) -> None:
 
 
 @transaction.atomic
-def save_team(actor: User, team: Team, *, name: str, members: Iterable[User]) -> Team:
-    """Create or change a team."""
-    organization, members = team.organization, list(members)
+def save_team(actor: User, team: Team, *, name: str, members: Iterable[User] | None = None) -> Team:
+    """Create or change a team. Without `members`, it keeps those it has."""
+    organization = team.organization
     require(actor, Action.ADMINISTER, organization)
+    take_turn(organization)
+    members = list(team.people() if members is None and team.pk else members or ())
     for member in members:
         require_own(organization, user=member)
     name = clean_title(name)
@@ -93,13 +146,24 @@ def save_team(actor: User, team: Team, *, name: str, members: Iterable[User]) ->
         raise Refused(_("A team with this name exists already."), field="name")
     team.name = name
     team.save()
-    team.members.set(members)
+    account = User.objects.filter(for_team=team)
+    account.update(name=name)
+    team.members.set([*members, *account])
     audit.record(actor, organization, "team.save", team, members=[member.email for member in members])
     return team
+
+
+@transaction.atomic
+def change_members(actor: User, team: Team, people: list[User], *, joining: bool) -> None:
+    take_turn(team.organization)
+    team = find(Team, actor, Action.ADMINISTER, pk=team.pk)
+    others = [person for person in team.people() if person not in people]
+    save_team(actor, team, name=team.name, members=[*others, *people] if joining else others)
 
 
 @transaction.atomic
 def delete_team(actor: User, team: Team) -> None:
     require(actor, Action.ADMINISTER, team)
     audit.record(actor, team.organization, "team.delete", team)
+    _retire(Q(for_team=team))
     team.delete()

@@ -10,13 +10,14 @@ from core.errors import Refused
 from core.identifiers import clean_title
 from core.models import Grant, Project, Team, User
 from core.roles import Action, Role
-from core.services.organizations import require_own
+from core.services.organizations import require_own, take_turn
 
 
 @transaction.atomic
 def save_project(actor: User, project: Project, *, name: str, description: str = "") -> Project:
     """Create or change a project."""
     require(actor, Action.ADMINISTER, project if project.pk else project.organization)
+    take_turn(project.organization)
     name = clean_title(name)
     if project.organization.projects.filter(name__iexact=name).exclude(pk=project.pk).exists():
         raise Refused(_("A project with this name exists already."), field="name")

@@ -2,11 +2,14 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from portal.api import account
+from portal.api import account, organizations, projects, teams
 from portal.api.envelope import MEDIA_TYPE, error
 
 urlpatterns = [
     *account.routes,
+    *organizations.routes,
+    *projects.routes,
+    *teams.routes,
 ]
 
 

@@ -1,0 +1,97 @@
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import can, find
+from core.models import Project
+from core.roles import Action
+from core.services import projects
+from portal.api.filters import BY_NAME, by_name
+from portal.api.organizations import organization_named
+from portal.api.resources import Body, Constant, Link, Resource, Text, nothing
+from portal.api.routing import operation, route
+from provisioning.workspaces.models import Workspace
+
+
+class ProjectResource(Resource):
+    type_name = "projects"
+    name = serializers.CharField()
+    description = serializers.CharField()
+    created_at = serializers.DateTimeField()
+    default_execution_mode = Constant("remote")
+    workspace_count = serializers.SerializerMethodField()
+    permissions = serializers.SerializerMethodField()
+    organization = Link("organizations")
+    effective_tag_bindings = Link("effective-tag-bindings", nothing, many=True)
+
+    def get_workspace_count(self, project: Project) -> int:
+        visible = Workspace.objects.permitted(self.actor, Action.VIEW)
+        return visible.filter(project=project, archived_at=None).count()
+
+    def get_permissions(self, project: Project) -> dict[str, bool]:
+        is_admin = can(self.actor, Action.ADMINISTER, project)
+        may_order = is_admin or can(self.actor, Action.ORDER, project)
+        return {
+            "can-read": True,
+            "can-update": is_admin,
+            "can-destroy": is_admin and can(self.actor, Action.ADMINISTER, project.organization),
+            "can-create-workspace": is_admin,
+            "can-read-teams": is_admin,
+            "can-manage-teams": is_admin,
+            "can-deploy-no-code-modules": may_order and not self.actor.speaks_for_organization,
+        }
+
+    def links(self, project: Project) -> dict[str, str]:
+        return {"self": f"/api/v2/projects/{project.pk}"}
+
+
+class NewProject(Body):
+    name = serializers.CharField()
+    description = Text(1000)
+    # Taken only to refuse what would otherwise seem to have been set.
+    default_execution_mode = serializers.ChoiceField(
+        ["remote"],
+        required=False,
+        error_messages={"invalid_choice": "Formwork sets the execution mode on each workspace."},
+    )
+
+
+class ProjectChange(NewProject):
+    name = serializers.CharField(required=False)
+
+
+@operation("List projects", returns=ProjectResource, many=True, filters=BY_NAME)
+def list_all(request: Request, org: str) -> QuerySet[Project]:
+    visible = Project.objects.permitted(request.user, Action.VIEW).select_related("organization")
+    return by_name(request, visible.filter(organization=organization_named(request, org)))
+
+
+@operation("Create a project", takes=NewProject, returns=ProjectResource, status=201)
+def create(request: Request, org: str, body: dict[str, str]) -> Project:
+    return _save(request, Project(organization=organization_named(request, org)), body)
+
+
+@operation("Read a project", returns=ProjectResource)
+def read(request: Request, pk: str) -> Project:
+    return find(Project, request.user, Action.VIEW, pk=pk)
+
+
+@operation("Change a project", takes=ProjectChange, returns=ProjectResource)
+def update(request: Request, pk: str, body: dict[str, str]) -> Project:
+    return _save(request, find(Project, request.user, Action.ADMINISTER, pk=pk), body)
+
+
+def _save(request: Request, project: Project, body: dict[str, str]) -> Project:
+    name, description = body.get("name", project.name), body.get("description", project.description)
+    return projects.save_project(request.user, project, name=name, description=description)
+
+
+@operation("Delete a project that has never had a workspace", status=204)
+def delete(request: Request, pk: str) -> None:
+    projects.delete_project(request.user, find(Project, request.user, Action.ADMINISTER, pk=pk))
+
+
+routes = [
+    route("organizations/<org>/projects", "api_projects", get=list_all, post=create),
+    route("projects/<pk>", "api_project", get=read, patch=update, delete=delete),
+]
