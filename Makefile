@@ -27,13 +27,16 @@ bench: .venv/installed-dev
 soak: .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
-# Needs GNU gettext.
+# Needs GNU gettext. The date is dropped so that the files change only when the text does.
+messages: CATALOGUE := portal/locale/ja/LC_MESSAGES/django
 messages: .venv/installed-dev
-	$(BIN)/python manage.py makemessages -l ja --no-location --no-obsolete -i .venv -i tests -i data
-	msgfmt --check -o portal/locale/ja/LC_MESSAGES/django.mo portal/locale/ja/LC_MESSAGES/django.po
+	$(BIN)/python manage.py makemessages -l ja --no-location --no-obsolete --no-wrap -i tests -i data
+	sed -i.old '/^"POT-Creation-Date:/d' $(CATALOGUE).po && rm $(CATALOGUE).po.old
+	msgfmt --check-format --statistics -o $(CATALOGUE).mo $(CATALOGUE).po
 
 programs: .venv/installed-dev
 	@command -v zip >/dev/null || .ci/install-packages zip
+	@command -v xgettext >/dev/null || .ci/install-packages gettext
 	@test -n "$$FORMWORK_TEST_CHROMIUM" || { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null \
 		|| .ci/install-packages chromium || $(BIN)/playwright install chromium
 
