@@ -8,6 +8,7 @@ from core.encryption import EncryptedJSONField
 from core.identifiers import NAME_LENGTH
 from core.models import AdministeredQuerySet, Organization, Project, Record, User
 from core.roles import Action
+from provisioning.variables.models import KEY_LENGTH
 from provisioning.workspaces.models import Workspace
 from registry.models import Module, ModuleVersion
 
@@ -94,3 +95,32 @@ class Order(models.Model):
 
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="order")
     offering = models.ForeignKey(Offering, models.PROTECT, related_name="orders")
+
+
+class Draft(models.Model):
+    """An answer that a script has edited. It counts until a run numbered above `after_run` succeeds."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="drafts")
+    key = models.CharField(max_length=KEY_LENGTH)
+    value = EncryptedJSONField()
+    # The answer goes back to its default.
+    is_removal = models.BooleanField(default=False)
+    sensitive = models.BooleanField(default=False)
+    after_run = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "key"], name="one_draft")]
+
+
+class Spelling(models.Model):
+    """How a script last wrote an answer, so that it reads back what it wrote. No run looks at this."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="spellings")
+    key = models.CharField(max_length=KEY_LENGTH)
+    hcl = models.BooleanField(default=False)
+    description = models.CharField(max_length=500, blank=True)
+    # {"text", "value"} for an expression that is no secret, and otherwise empty.
+    expression = EncryptedJSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["workspace", "key"], name="one_spelling")]

@@ -4,12 +4,14 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from core.encryption import EncryptedJSONField
+from core.encryption import EncryptedBytesField, EncryptedJSONField
 from core.models import Organization, Project, Record, User
 from core.roles import Action
+from engine import values
 from provisioning.workspaces.models import Workspace
 
 Scope = Organization | Project | Workspace
+KEY_LENGTH = 255
 
 
 class Category(models.TextChoices):
@@ -34,10 +36,12 @@ class Variable(Record):
     project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="variables")
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="variables")
     category = models.CharField(max_length=20, choices=Category.choices)
-    key = models.CharField(max_length=255)
+    key = models.CharField(max_length=KEY_LENGTH)
     # The value itself, not HCL text. `hcl` says that it was typed as an expression.
     value = EncryptedJSONField()
     hcl = models.BooleanField(default=False)
+    # The expression as it was typed, so that a script reads back what it wrote.
+    source = EncryptedBytesField(null=True)
     sensitive = models.BooleanField(default=False)
     description = models.CharField(max_length=500, blank=True)
     # Set through the order form rather than by an admin.
@@ -68,6 +72,12 @@ class Variable(Record):
         scope = self.workspace or self.project or self.organization
         assert scope is not None
         return scope
+
+    @property
+    def text(self) -> str:
+        if not self.hcl:
+            return values.as_text(self.value)
+        return bytes(self.source).decode() if self.source else values.dumps(self.value)
 
 
 def organization_of(scope: Scope) -> Organization:

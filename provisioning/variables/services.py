@@ -1,12 +1,13 @@
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from django.db import transaction
 from django.utils.translation import gettext as _
 
 from core import audit
 from core.access import require
-from core.errors import Refused
+from core.errors import NotPermitted, Refused
 from core.identifiers import as_typed
 from core.models import User
 from core.roles import Action
@@ -15,13 +16,29 @@ from engine.errors import EngineError
 from engine.limits import Limit
 from engine.modules.constants import evaluate
 from engine.process import is_reserved
-from provisioning.variables.models import Category, Scope, Variable, organization_of
+from provisioning.variables.models import KEY_LENGTH, Category, Scope, Variable, organization_of
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_live
+from provisioning.workspaces.services import require_live, take_turn
 
 _KEYS = {Category.TERRAFORM: r"[^\W\d][\w-]*", Category.ENVIRONMENT: r"[A-Za-z_][A-Za-z0-9_]*"}
 # Linux starts no program with a longer entry than 128 KB, name included, in its environment.
 _ENVIRONMENT_KILOBYTES = 127
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A variable as a script gives it. What it leaves out is None."""
+
+    key: str | None = None
+    value: str | None = None
+    category: str | None = None
+    hcl: bool | None = None
+    sensitive: bool | None = None
+    description: str | None = None
+
+    @property
+    def is_environment(self) -> bool:
+        return self.category == Category.ENVIRONMENT
 
 
 def set_variable(
@@ -39,19 +56,61 @@ def set_variable(
     require(actor, Action.ADMINISTER, scope)
     if isinstance(scope, Workspace):
         require_live(scope)
-    key = _clean_key(category, key)
-    parsed = None if value is None else _parse(category, value, hcl)
+    key = clean_key(category, key)
+    parsed = None if value is None else parse_value(category, value, hcl)
     with transaction.atomic():
         variable = scope.variables.filter(category=category, key=key).first()
         if variable is None:
             variable = scope.variables.create(category=category, key=key, value="")
         if value is not None:
-            variable.value, variable.hcl = parsed, hcl
+            variable.value, variable.hcl, variable.source = parsed, hcl, value.encode() if hcl else None
         variable.sensitive |= sensitive
         variable.description, variable.is_answer = description, False
         variable.save()
         audit.record(actor, organization_of(scope), "variable.set", scope, key=key, category=category)
     return variable
+
+
+def save_variable(actor: User, variable: Variable, sent: Sent) -> Variable:
+    """Add a variable to a workspace, or change one, its key included. It never replaces another."""
+    workspace = variable.workspace
+    assert workspace is not None
+    require(actor, Action.ADMINISTER, workspace)
+    require_live(workspace)
+    category = Category(sent.category or variable.category or Category.TERRAFORM)
+    key = clean_key(category, variable.key if sent.key is None else sent.key)
+    require_value_to_move(variable, sent)
+    # As in HCP Terraform, `hcl` has no effect on an environment variable.
+    hcl = category == Category.TERRAFORM and (variable.hcl if sent.hcl is None else sent.hcl)
+    text = (variable.text if variable.pk else "") if sent.value is None else sent.value
+    variable.value, variable.source = parse_value(category, text, hcl), text.encode() if hcl else None
+    renamed = {"was": variable.key} if variable.pk and key != variable.key else {}
+    variable.category, variable.key, variable.hcl = category, key, hcl
+    variable.sensitive |= bool(sent.sensitive)
+    variable.description = variable.description if sent.description is None else sent.description
+    with transaction.atomic():
+        others = take_turn(workspace).variables
+        if variable.pk and not others.filter(pk=variable.pk).exists():
+            raise NotPermitted
+        if others.filter(category=category, key=key).exclude(pk=variable.pk).exists():
+            raise key_is_taken(key)
+        variable.save()
+        detail = {"key": key, "category": category, **renamed}
+        audit.record(actor, workspace.organization, "variable.set", workspace, **detail)
+    return variable
+
+
+def require_value_to_move(variable: Variable, sent: Sent) -> None:
+    """Under another name, a secret could come out through any output."""
+    is_renamed = sent.key is not None and as_typed(sent.key) != variable.key
+    is_moved = is_renamed or (sent.category or variable.category) != variable.category
+    if variable.sensitive and is_moved and sent.value is None:
+        message = _("To change the key or category of a sensitive variable, send its value again.")
+        raise Refused(message, field="value")
+
+
+def key_is_taken(key: str) -> Refused:
+    return Refused(_("The key “%(key)s” has already been taken.") % {"key": key}, field="key")
 
 
 @transaction.atomic
@@ -80,16 +139,18 @@ def store_answers(workspace: Workspace, answers: values.Values, secret_answers: 
             )
 
 
-def _clean_key(category: Category, key: str) -> str:
+def clean_key(category: Category, key: str) -> str:
     key = as_typed(key)
     if not re.fullmatch(_KEYS[category], key):
         raise Refused(_("Use letters, digits and underscores, and do not start with a digit."), field="key")
+    if len(key) > KEY_LENGTH:
+        raise Refused(_("Enter a name of up to %(length)s characters.") % {"length": KEY_LENGTH}, field="key")
     if category == Category.ENVIRONMENT and is_reserved(key):
         raise Refused(_("Formwork controls %(key)s itself, so it cannot be set.") % {"key": key}, field="key")
     return key
 
 
-def _parse(category: Category, text: str, hcl: bool) -> object:
+def parse_value(category: Category, text: str, hcl: bool) -> object:
     if len(text.encode()) > Limit.VALUE_BYTES.get():
         raise Refused(
             _("The value is larger than the limit (%(limit)s).") % {"limit": Limit.VALUE_BYTES}, field="value"
@@ -107,6 +168,8 @@ def _parse(category: Category, text: str, hcl: bool) -> object:
         value = evaluate(text)
     except EngineError as error:
         raise Refused(str(error), field="value") from None
+    except ValueError:
+        raise Refused(_("This number has too many digits."), field="value") from None
     except TimeoutError:
         message = _("Reading the value took longer than the limit (%(limit)s).")
         raise Refused(message % {"limit": Limit.CHECK_SECONDS}, field="value") from None
