@@ -1,7 +1,7 @@
 from django.urls import include, path, re_path
 
 from portal.api.urls import unknown
-from portal.protocols import health, metrics, state
+from portal.protocols import health, metrics, modules, state
 from portal.protocols.discovery import discovery
 
 urlpatterns = [
@@ -9,6 +9,7 @@ urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("metrics", metrics.metrics, name="metrics"),
     path("state/<run_id>", state.state, name="state_backend"),
+    *modules.routes,
     path("api/v2/", include("portal.api.urls")),
     re_path("^api/v2/", unknown, name="api_unknown"),
     path("", include("portal.web.urls")),

@@ -1,14 +1,25 @@
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from semver import Version
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
 from core.identifiers import NAME_LENGTH
-from core.models import AdministeredQuerySet, Organization, Record, User
+from core.models import Organization, Project, Record, User
 from core.roles import Action
 from engine.modules.schema import Schema
+
+
+class RegistryQuerySet(models.QuerySet[Any]):
+    """An organization's admins publish. Its projects' admins may also read and install."""
+
+    def permitted(self, actor: User, action: Action) -> Self:
+        allowed = models.Q(organization__in=Organization.objects.permitted(actor, Action.ADMINISTER))
+        if action is Action.VIEW:
+            administered = Project.objects.permitted(actor, Action.ADMINISTER)
+            allowed |= models.Q(organization__in=administered.values("organization"))
+        return self.filter(allowed)
 
 
 class Module(Record):
@@ -16,8 +27,10 @@ class Module(Record):
     organization = models.ForeignKey(Organization, models.PROTECT, related_name="modules")
     name = models.CharField(max_length=NAME_LENGTH)
     provider = models.CharField(max_length=NAME_LENGTH)
+    # No-code was asked for before there was a version to offer.
+    awaits_offering = models.BooleanField(default=False)
 
-    objects = AdministeredQuerySet.as_manager()
+    objects = RegistryQuerySet.as_manager()
 
     class Meta:
         ordering = ["name", "provider"]
@@ -31,14 +44,25 @@ class Module(Record):
     def newest_first(self) -> list["ModuleVersion"]:
         return sorted(self.versions.all(), key=lambda version: version.semantic, reverse=True)
 
-    def latest(self) -> "ModuleVersion":
+    def latest(self) -> "ModuleVersion | None":
         """The highest release, or the highest pre-release if there is no release."""
         return max(
-            self.versions.all(), key=lambda version: (not version.semantic.prerelease, version.semantic)
+            self.versions.all(),
+            key=lambda version: (not version.semantic.prerelease, version.semantic),
+            default=None,
         )
 
+    def announced(self) -> list["ModuleVersion | PendingVersion"]:
+        """Every version, published or not, newest first."""
+        versions: list[ModuleVersion | PendingVersion] = [*self.versions.all(), *self.pending_versions.all()]
+        return sorted(versions, key=lambda version: version.semantic, reverse=True)
 
-class ModuleVersionQuerySet(models.QuerySet["ModuleVersion"]):
+    def numbered(self, number: Version) -> "ModuleVersion | PendingVersion | None":
+        # Versions that differ only in build metadata are the same version.
+        return next((version for version in self.announced() if version.semantic == number), None)
+
+
+class ModuleVersionQuerySet(models.QuerySet[Any]):
     def permitted(self, actor: User, action: Action) -> Self:
         return self.filter(module__in=Module.objects.permitted(actor, action))
 
@@ -67,6 +91,28 @@ class ModuleVersion(Record):
     def schema(self) -> Schema:
         """Shared between requests, so never modify it."""
         return _schema_of(self.pk)
+
+
+class PendingVersion(Record):
+    """A number whose archive has not come, or was refused. The published version takes over its id."""
+
+    id_prefix = "modver"
+    module = models.ForeignKey(Module, models.CASCADE, related_name="pending_versions")
+    version = models.CharField(max_length=100)
+    # Encrypted because the engine quotes the module's source.
+    refusal = EncryptedJSONField(default=str)
+
+    objects = ModuleVersionQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["module", "version"], name="pending_version")]
+
+    def __str__(self) -> str:
+        return f"{self.module} {self.version}"
+
+    @property
+    def semantic(self) -> Version:
+        return Version.parse(self.version)
 
 
 class ModuleContent(models.Model):

@@ -20,7 +20,7 @@ from engine.errors import EngineError
 from engine.modules import archives
 from engine.modules.inspection import inspect_module, validate_module
 from engine.modules.schema import Schema
-from registry.models import Module, ModuleContent, ModuleVersion
+from registry.models import Module, ModuleContent, ModuleVersion, PendingVersion
 
 FORM_SETTINGS_FILES = ("formwork.yaml", "formwork.yml")
 _PROVIDER = re.compile(r"[a-z0-9]{1,64}")
@@ -68,14 +68,11 @@ def publish(
     module = Module.objects.select_for_update().get_or_create(
         organization=organization, name=name, provider=provider
     )[0]
-    # Versions that differ only in build metadata are the same version.
-    if any(existing.semantic == number for existing in module.versions.all()):
-        raise Refused(
-            _("Version %(version)s is already published and cannot change. Use a new number.")
-            % {"version": number},
-            field="version",
-        )
-    published = module.versions.create(version=str(number), published_by=actor)
+    pending = unpublished(module, number)
+    published = module.versions.create(
+        id=pending.pk if pending else "", version=str(number), published_by=actor
+    )
+    module.pending_versions.filter(pk=published.pk).delete()
     ModuleContent.objects.create(
         version=published,
         archive=package.archive,
@@ -88,9 +85,22 @@ def publish(
     return published
 
 
+def unpublished(module: Module, number: Version) -> PendingVersion | None:
+    existing = module.numbered(number)
+    if isinstance(existing, ModuleVersion):
+        raise already_published(existing)
+    return existing
+
+
+def already_published(version: ModuleVersion) -> Refused:
+    message = _("Version %(version)s is already published and cannot change. Use a new number.")
+    return Refused(message % {"version": version.version}, field="version")
+
+
 def clean_version(text: str) -> Version:
     try:
-        return Version.parse(as_typed(text).removeprefix("v").removeprefix("V"))
+        typed = as_typed(text).removeprefix("v").removeprefix("V")
+        return Version.parse(typed if len(typed) <= 100 else "")
     except ValueError:
         raise Refused(
             _("Use three numbers, such as 1.2.0 or v1.2.0. A pre-release looks like 1.2.0-rc.1."),

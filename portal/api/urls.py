@@ -2,11 +2,12 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from portal.api import account, organizations, projects, teams
+from portal.api import account, organizations, projects, registry_modules, teams
 from portal.api.envelope import MEDIA_TYPE, error
 
 urlpatterns = [
     *account.routes,
+    *registry_modules.routes,
     *organizations.routes,
     *projects.routes,
     *teams.routes,

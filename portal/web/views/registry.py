@@ -17,7 +17,7 @@ from core.identifiers import as_typed, clean_name
 from core.roles import Action
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
-from provisioning.nocode import offerings
+from provisioning.nocode import offerings, publishing
 from provisioning.nocode.models import Offering
 from provisioning.workspaces.models import Workspace
 from registry import services
@@ -101,9 +101,9 @@ def publish(request: Request, org: str) -> HttpResponse:
             if package.left_out:
                 notice = _("These working files were left out: %(files)s.")
                 messages.info(request, notice % {"files": ", ".join(package.left_out[:10])})
-            if given["offer"]:
+            if given["offer"] or version.module.awaits_offering:
                 try:
-                    offerings.offer(request.user, version)
+                    publishing.set_no_code(request.user, version.module, True, version)
                 except Refused as refusal:
                     messages.warning(request, f"{_('It is not in the catalog yet.')} {refusal}")
             return redirect("module_version", version.module_id, version.version)
@@ -111,11 +111,15 @@ def publish(request: Request, org: str) -> HttpResponse:
 
 
 def module(request: Request, pk: str) -> HttpResponse:
-    return _version_page(request, find(Module, request.user, Action.VIEW, pk=pk).latest())
+    found = find(Module, request.user, Action.ADMINISTER, pk=pk)
+    if latest := found.latest():
+        return _version_page(request, latest)
+    return page(request, "registry/empty_module.html", found.organization, module=found)
 
 
 def module_version(request: Request, pk: str, version: str) -> HttpResponse:
-    return _version_page(request, find(ModuleVersion, request.user, Action.VIEW, module=pk, version=version))
+    found = find(ModuleVersion, request.user, Action.ADMINISTER, module=pk, version=version)
+    return _version_page(request, found)
 
 
 def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:

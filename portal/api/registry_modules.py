@@ -1,0 +1,242 @@
+"""Private modules and their versions."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import can, find
+from core.errors import NotPermitted, Refused
+from core.identifiers import as_typed
+from core.models import User
+from core.roles import Action
+from portal.api.organizations import organization_named
+from portal.api.registry_names import Named, check_private, in_this_registry, searched
+from portal.api.resources import Body, Constant, Link, Resource, Text, nothing
+from portal.api.routing import listed, operation, route
+from portal.protocols.transfers import upload_link
+from provisioning.nocode import publishing
+from provisioning.nocode.models import Offering
+from registry import modules
+from registry.models import Module, ModuleVersion
+from registry.modules import AnyVersion
+from registry.services import clean_version
+
+
+def _status(version: AnyVersion) -> str:
+    if isinstance(version, ModuleVersion):
+        return "ok"
+    return "reg_ingress_failed" if version.refusal else "pending"
+
+
+def _error(version: AnyVersion) -> str | None:
+    return None if isinstance(version, ModuleVersion) else version.refusal or None
+
+
+def _offerings(module: Module, actor: User) -> QuerySet[Offering]:
+    return Offering.objects.filter(module=module).filter(
+        Q(pk__in=Offering.objects.permitted(actor, Action.ADMINISTER))
+        | Q(pk__in=Offering.objects.permitted(actor, Action.VIEW))
+    )
+
+
+class RegistryModuleResource(Resource):
+    type_name = "registry-modules"
+    name = serializers.CharField()
+    provider = serializers.CharField()
+    namespace = serializers.CharField(source="organization.name")
+    registry_name = Constant("private")
+    publishing_mechanism = Constant("non_vcs")
+    status = serializers.SerializerMethodField()
+    version_statuses = serializers.SerializerMethodField()
+    no_code = serializers.SerializerMethodField()
+    permissions = serializers.SerializerMethodField()
+    created_at = serializers.DateTimeField()
+    updated_at = serializers.SerializerMethodField()
+    organization = Link("organizations")
+    no_code_modules = Link("no-code-modules", _offerings, many=True)
+    tag_bindings = Link("tag-bindings", nothing, many=True)
+
+    def get_status(self, module: Module) -> str:
+        return "setup_complete" if module.latest() else "pending"
+
+    def get_version_statuses(self, module: Module) -> list[dict[str, str]]:
+        return [
+            {"version": version.version, "status": _status(version), "error": _error(version) or ""}
+            for version in module.announced()
+        ]
+
+    def get_no_code(self, module: Module) -> bool:
+        return module.offering.enabled if hasattr(module, "offering") else module.awaits_offering
+
+    def get_permissions(self, module: Module) -> dict[str, bool]:
+        may_delete = can(self.actor, Action.ADMINISTER, module)
+        return {"can-delete": may_delete, "can-resync": False, "can-retry": False}
+
+    def get_updated_at(self, module: Module) -> str:
+        moments = [module.created_at, *(version.created_at for version in module.announced())]
+        return serializers.DateTimeField().to_representation(max(moments))
+
+    def links(self, module: Module) -> dict[str, str]:
+        return {"self": f"/api/v2/organizations/{module.organization.name}/registry-modules/private/{module}"}
+
+
+class RegistryModuleVersionResource(Resource):
+    type_name = "registry-module-versions"
+    version = serializers.CharField()
+    source = Constant("tfe-api")
+    status = serializers.SerializerMethodField()
+    error = serializers.SerializerMethodField()
+    created_at = serializers.DateTimeField()
+    updated_at = serializers.DateTimeField(source="created_at")
+    registry_module = Link("registry-modules", lambda version, actor: version.module)
+
+    def get_status(self, version: AnyVersion) -> str:
+        return _status(version)
+
+    def get_error(self, version: AnyVersion) -> str | None:
+        return _error(version)
+
+    def links(self, version: AnyVersion) -> dict[str, str]:
+        # Also once published, so that a pipeline can learn whether its files are the same.
+        may_upload = can(self.actor, Action.ADMINISTER, version.module)
+        return {"upload": upload_link(self.request, "module_upload", version)} if may_upload else {}
+
+
+class NewModuleBody(Named):
+    provider = serializers.CharField(max_length=200)
+    no_code = serializers.BooleanField(required=False)
+
+
+class ModuleChangesBody(Body):
+    no_code = serializers.BooleanField(required=False)
+    version_pin = Text(100)
+
+
+class NewModuleVersionBody(Body):
+    version = serializers.CharField(max_length=100)
+
+
+def _namesakes(
+    request: Request, action: Action, org: str, name: str, namespace: str = "", provider: str = ""
+) -> list[Module]:
+    found = Module.objects.permitted(request.user, action).filter(
+        Q(provider=provider.lower()) if provider else Q(),
+        organization__name__iexact=org,
+        name=name.lower(),
+    )
+    if not found or (namespace or org).lower() != org.lower():
+        raise NotPermitted
+    return list(found)
+
+
+def _module(request: Request, action: Action, pk: str = "", **address: str) -> Module:
+    return find(Module, request.user, action, pk=pk) if pk else _namesakes(request, action, **address)[0]
+
+
+def _version(module: Module, number: str) -> AnyVersion:
+    version = module.numbered(clean_version(number))
+    if version is None:
+        raise NotPermitted
+    return version
+
+
+@operation(
+    "List an organization's modules",
+    returns=RegistryModuleResource,
+    many=True,
+    filters=["q", "filter[provider]", "filter[registry_name]", "filter[organization_name]"],
+)
+def list_modules(request: Request, org: str) -> QuerySet[Module]:
+    organization = organization_named(request, org, Action.VIEW)
+    found = Module.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
+    if providers := listed(request, "filter[provider]"):
+        found = found.filter(provider__in=[as_typed(provider).lower() for provider in providers])
+    found = searched(request, in_this_registry(request, organization, found), "name", "provider")
+    return found.select_related("organization", "offering").prefetch_related("versions", "pending_versions")
+
+
+@operation("Create a module", takes=NewModuleBody, returns=RegistryModuleResource, status=201)
+def create(request: Request, org: str, body: dict[str, Any]) -> Module:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    check_private(organization, body)
+    with transaction.atomic():
+        module = modules.create_module(
+            request.user, organization, name=body["name"], provider=body["provider"]
+        )
+        if "no_code" in body:
+            publishing.set_no_code(request.user, module, body["no_code"])
+    return module
+
+
+@operation("Read a module", returns=RegistryModuleResource)
+def read(request: Request, **address: str) -> Module:
+    return _module(request, Action.VIEW, **address)
+
+
+@operation("Turn no-code on or off, or move its pin", takes=ModuleChangesBody, returns=RegistryModuleResource)
+def update(request: Request, body: dict[str, Any], **address: str) -> Module:
+    module, pin = _module(request, Action.ADMINISTER, **address), None
+    if number := body.get("version_pin"):
+        pin = module.numbered(clean_version(number))
+        if not isinstance(pin, ModuleVersion):
+            raise Refused(f"Version {number} is not published.", field="version_pin")
+    if pin or "no_code" in body:
+        publishing.set_no_code(request.user, module, body.get("no_code", True), pin)
+    return _module(request, Action.VIEW, module.pk)
+
+
+@operation("Delete a module, for one provider or for all", status=204)
+def delete(request: Request, **address: str) -> None:
+    modules.delete_modules(request.user, _namesakes(request, Action.ADMINISTER, **address))
+
+
+# pytfe reads only the first page.
+@operation("List a module's versions", returns=RegistryModuleVersionResource, many=True, paged=False)
+def list_versions(request: Request, **address: str) -> list[AnyVersion]:
+    return _module(request, Action.VIEW, **address).announced()
+
+
+@operation(
+    "Create a module version, whose archive is then PUT to its upload link",
+    takes=NewModuleVersionBody,
+    returns=RegistryModuleVersionResource,
+    status=201,
+)
+def create_version(request: Request, body: dict[str, Any], **address: str) -> AnyVersion:
+    module = _module(request, Action.ADMINISTER, **address)
+    return modules.announce_version(request.user, module, body["version"])
+
+
+@operation("Read a module version", returns=RegistryModuleVersionResource, filters=["module_version"])
+def read_version(request: Request, **address: str) -> AnyVersion:
+    return _version(_module(request, Action.VIEW, **address), request.query_params.get("module_version", ""))
+
+
+@operation("Delete a module version", status=204)
+def delete_version(request: Request, version: str, **address: str) -> None:
+    modules.delete_version(request.user, _version(_module(request, Action.ADMINISTER, **address), version))
+
+
+_NAME = "organizations/<org>/registry-modules/private/<namespace>/<name>"
+_MODULE = f"{_NAME}/<provider>"
+_DELETE = "registry-modules/actions/delete/<org>/<name>"
+routes = [
+    route("organizations/<org>/registry-modules", "api_modules", get=list_modules, post=create),
+    route(_NAME, "api_module_name", delete=delete),
+    route(_MODULE, "api_module", get=read, patch=update, delete=delete),
+    route(f"{_MODULE}/versions", "api_module_versions", get=list_versions, post=create_version),
+    route(f"{_MODULE}/version", "api_module_version", get=read_version),
+    route(f"{_MODULE}/<version>", "api_module_version_number", delete=delete_version),
+    route("registry-modules/<pk>", "api_module_by_id", get=read),
+    route("registry-modules/<pk>/versions", "api_module_versions_by_id", get=list_versions),
+    # Older routes, which the SDKs still use.
+    route(_DELETE, "api_old_module_name", post=delete),
+    route(f"{_DELETE}/<provider>", "api_old_module", post=delete),
+    route(f"{_DELETE}/<provider>/<version>", "api_old_module_version", post=delete_version),
+    route(
+        "registry-modules/<org>/<name>/<provider>/versions", "api_old_module_versions", post=create_version
+    ),
+]

@@ -1,0 +1,53 @@
+"""What the registry's protocols and signed links share."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import IO, Any
+
+from django.contrib.auth.decorators import login_not_required
+from rest_framework.decorators import api_view, authentication_classes, permission_classes, schema
+from rest_framework.request import Request
+
+from core.errors import NotPermitted, Refused
+from core.models import Record, User
+from engine.limits import MEGABYTE, Limit
+from portal.signed import absolute, claim_in, signed_path
+
+UPLOAD_LIFETIME, DOWNLOAD_LIFETIME = timedelta(hours=1), timedelta(minutes=15)
+
+
+def signed_view(*methods: str) -> Callable[[Callable[..., Any]], Any]:
+    """It takes no token, and words its errors as the API does."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        unguarded = schema(None)(authentication_classes([])(permission_classes([])(function)))
+        return login_not_required(api_view(methods)(unguarded))
+
+    return decorate
+
+
+def upload_link(request: Request, route: str, row: Record) -> str:
+    """Whoever holds it uploads as the person who was given it, for as long as she may."""
+    return absolute(request, signed_path(route, [request.user.pk, row.pk]))
+
+
+def uploader_and_target(request: Request, ticket: str) -> tuple[User, str]:
+    user_id, row_id = claim_in(ticket, request.resolver_match.url_name, UPLOAD_LIFETIME)
+    uploader = User.objects.filter(pk=user_id, is_active=True).first()
+    if uploader is None:
+        raise NotPermitted
+    return uploader, row_id
+
+
+@contextmanager
+def body_of(request: Request, limit: Limit) -> Iterator[IO[bytes]]:
+    """Cut off just past the limit. The rest is still read, or the client would never see the refusal."""
+    with tempfile.TemporaryFile() as file:
+        while piece := request.read(MEGABYTE):
+            file.write(piece[: limit.get() + 1 - file.tell()])
+        if not file.tell():
+            raise Refused("The upload is empty, or has no Content-Length.")
+        file.seek(0)
+        yield file

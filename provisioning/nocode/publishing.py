@@ -1,0 +1,43 @@
+"""Where the registry meets the catalog: a module's no-code switch, and archives that arrive by API."""
+
+from typing import IO
+
+from django.db import transaction
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.models import User
+from core.roles import Action
+from provisioning.nocode import offerings
+from provisioning.nocode.models import Offering
+from registry import modules, services
+from registry.models import Module, ModuleVersion
+
+
+def receive(
+    actor: User, announced: modules.AnyVersion, archive: IO[bytes], subfolder: str = ""
+) -> ModuleVersion:
+    """A refusal is also kept on the pending version, for clients that ask later."""
+    require(actor, Action.ADMINISTER, announced.module)
+    try:
+        package = services.read_package(archive, subfolder)
+        offerings.shipped_settings(package.form_settings)
+    except Refused as refusal:
+        modules.note_refusal(actor, announced, refusal)
+        raise
+    return modules.complete_version(actor, announced, package)
+
+
+def set_no_code(actor: User, module: Module, enabled: bool, pin: ModuleVersion | None = None) -> None:
+    """Without `pin`, the pin stays, or starts at the latest version, or waits for the first."""
+    require(actor, Action.ADMINISTER, module)
+    offering = Offering.objects.filter(module=module).first()
+    version = pin or (offering.version if offering else module.latest())
+    if version and (enabled or offering):
+        offerings.offer(actor, version, enabled=enabled)
+    if module.awaits_offering != (awaits := enabled and version is None):
+        with transaction.atomic():
+            module.awaits_offering = awaits
+            module.save(update_fields=["awaits_offering"])
+            audit.record(actor, module.organization, "module.set_no_code", module, enabled=enabled)
