@@ -41,5 +41,9 @@ def origin(name: str) -> str:
     return text
 
 
+def file(name: str) -> str:
+    return _text(name) and os.path.abspath(os.path.expanduser(_text(name)))
+
+
 def _text(name: str) -> str:
     return os.environ.get(name, "").strip()

@@ -36,14 +36,16 @@ ALLOWED_HOSTS = [
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 TRUSTED_PROXIES = environment.networks("FORMWORK_TRUSTED_PROXIES", default=["127.0.0.1", "::1"])
+TLS_CERTIFICATE = environment.file("FORMWORK_TLS_CERTIFICATE")
+TLS_KEY = environment.file("FORMWORK_TLS_KEY")
+if TLS_CERTIFICATE or PUBLIC_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    # Engines, probes and scrapers may come by plain HTTP.
+    SECURE_REDIRECT_EXEMPT = ["^state/", "^healthz$", "^metrics$"]
 if PUBLIC_URL.startswith("https://"):
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = True
     # Believed from anyone, since a client that forges it exposes only its own request.
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
-    # Engines, probes and scrapers do not come through the proxy.
-    SECURE_REDIRECT_EXEMPT = ["^state/", "^healthz$", "^metrics$"]
     SECURE_HSTS_SECONDS = environment.number("FORMWORK_HSTS_SECONDS", 180 * 24 * 3600, least=0)
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 

@@ -13,6 +13,8 @@ from engine.errors import EngineError
 
 def main(argv: list[str] | None = None) -> None:
     options = vars(_parser().parse_args(argv))
+    # A flag that stands for a setting goes where Django and child processes look for it.
+    os.environ.update({name: options.pop(name) for name in list(options) if name.startswith("FORMWORK_")})
     module, _, function = options.pop("handler").partition(":")
     try:
         with _portal(options.pop("prepare")) if "prepare" in options else nullcontext():
@@ -67,6 +69,11 @@ def _parser() -> argparse.ArgumentParser:
             "--host", default="127.0.0.1", help="address to listen on (default: %(default)s)"
         )
         command.add_argument("--port", type=_positive, default=8000, help="default: %(default)s")
+        for flag, setting, summary in (
+            ("--certificate", "FORMWORK_TLS_CERTIFICATE", "serve HTTPS with this PEM certificate and chain"),
+            ("--key", "FORMWORK_TLS_KEY", "the certificate's private key"),
+        ):
+            command.add_argument(flag, dest=setting, metavar="FILE", default=argparse.SUPPRESS, help=summary)
     for command in (serve, worker):
         command.add_argument(
             "--workers", type=_positive, default=2, help="runs at once (default: %(default)s)"

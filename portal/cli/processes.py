@@ -14,6 +14,7 @@ from gunicorn.app.base import BaseApplication
 from engine import sandbox
 from engine.scratch import sweep_scratch_folders
 from portal.celery import app
+from portal.cli import tls
 from portal.cli.housekeeping import Housekeeper
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
@@ -35,10 +36,11 @@ class _WebServer(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        return get_wsgi_application()
+        return tls.with_true_scheme(get_wsgi_application())
 
 
 def web(host: str, port: int) -> None:
+    tls.check_files()
     announce_sandbox()
     _WebServer(
         {
@@ -51,6 +53,7 @@ def web(host: str, port: int) -> None:
             "post_fork": lambda _server, _worker: sweep_scratch_folders(),
             "loglevel": "warning",
             "control_socket_disable": True,
+            **tls.server_options(),
         }
     ).run()
 

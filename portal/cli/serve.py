@@ -17,6 +17,7 @@ from django.urls import reverse
 from core.services import accounts
 from engine import sandbox, tools
 from engine.errors import ToolError
+from portal.cli import tls
 from portal.cli.database import migrate
 from portal.cli.processes import authority
 from provisioning.nocode import examples as shipped
@@ -79,6 +80,7 @@ def serve(host: str, port: int, workers: int, examples: bool) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             sys.exit(f"Formwork is already running on the data folder {settings.DATA_DIR}.")
+        tls.check_files()
         _require_free(host, port)
         _prepare(examples)
         _run(host, port, workers)
@@ -111,8 +113,8 @@ def _prepare(examples: bool) -> None:
 
 def _run(host: str, port: int, workers: int) -> None:
     local = (_EVERY_ADDRESS.get(host, host), port)
-    url = f"http://{authority(*local)}"
-    environment = {"FORMWORK_INTERNAL_URL": url, **os.environ}
+    url = f"{'https' if settings.TLS_CERTIFICATE else 'http'}://{authority(*local)}"
+    environment = {"FORMWORK_INTERNAL_URL": f"http://{authority(*local)}", **os.environ}
     web = _Child(["web", f"--host={host}", f"--port={port}"], environment)
     # It is stopped only once it has no run, and Celery's idle pool takes seconds more to wind down.
     worker = _Child(["worker", f"--workers={workers}"], environment, seconds_to_stop=1)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -56,6 +57,7 @@ class Portal:
     url: str
     folder: Path
     process: subprocess.Popen
+    tls: ssl.SSLContext | None = None
 
     @property
     def output(self):
@@ -68,7 +70,7 @@ class Portal:
     def is_healthy(self):
         assert self.process.poll() is None, self.output
         try:
-            return urllib.request.urlopen(f"{self.url}/healthz", timeout=5).status == 200
+            return urllib.request.urlopen(f"{self.url}/healthz", timeout=5, context=self.tls).status == 200
         except (urllib.error.URLError, ConnectionError, TimeoutError):
             return False
 
@@ -80,7 +82,8 @@ class Portal:
 
 
 @contextmanager
-def serving(folder, *arguments, program=FORMWORK, **environment):
+def serving(folder, *arguments, program=FORMWORK, trusting=None, **environment):
+    """`trusting` is the certificate of a portal that is told to serve HTTPS."""
     port = free_port()
     with open(folder / "serve.log", "w") as log:
         process = subprocess.Popen(
@@ -92,7 +95,8 @@ def serving(folder, *arguments, program=FORMWORK, **environment):
             stderr=log,
             start_new_session=True,
         )
-    portal = Portal(f"http://127.0.0.1:{port}", folder, process)
+    tls = trusting and ssl.create_default_context(cafile=trusting)
+    portal = Portal(f"{'https' if tls else 'http'}://127.0.0.1:{port}", folder, process, tls)
     try:
         wait_for(portal.is_healthy, 120)
         yield portal

@@ -4,12 +4,9 @@ import base64
 import ssl
 import threading
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from tests.support.certificates import make_certificate
 
 SUBJECT = "CN=behind the proxy"
 
@@ -17,7 +14,7 @@ SUBJECT = "CN=behind the proxy"
 @contextmanager
 def tls_proxy(folder):
     """Yields the proxy's address, and the user names that it is given."""
-    context, users = _context(folder / "proxy.pem"), []
+    context, users = _context(folder / "proxy"), []
 
     class Handler(BaseHTTPRequestHandler):
         def do_CONNECT(self):
@@ -37,15 +34,7 @@ def tls_proxy(folder):
             server.shutdown()
 
 
-def _context(path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(SUBJECT)
-    now = datetime.now(UTC)
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
-    pem = serialization.Encoding.PEM
-    path.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        + draft.sign(key, hashes.SHA256()).public_bytes(pem)
-    )
+def _context(folder):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
+    context.load_cert_chain(*make_certificate(folder, SUBJECT))
     return context
