@@ -27,6 +27,7 @@ _PLAN = f"{GENERATED_PREFIX}plan"
 _EVERY_VALUE = (f"-var-file={_VALUES}", f"-var-file={_EPHEMERAL_VALUES}")
 UNMARKED_OUTPUT = "Output refers to sensitive values"
 _MOST_LINES_HELD = 2000
+_PLAN_LINES = ('"type":"planned_change"', '"type":"change_summary"', '"type":"outputs"')
 
 
 class Failed(EngineError):
@@ -54,6 +55,12 @@ class StateBackend:
         }
 
 
+@dataclass(frozen=True)
+class Plan:
+    document: dict[str, Any]
+    has_changes: bool
+
+
 @dataclass
 class _Attempt:
     """Collects one command's errors on their way to the watcher."""
@@ -61,6 +68,7 @@ class _Attempt:
     watcher: Watcher
     # Plain text is held back: it is advice for people at a terminal, and it quotes the configuration.
     is_json: bool
+    left_out: tuple[str, ...] = ()
     errors: list[events.Diagnostic] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
     exit_code: int | None = None
@@ -69,7 +77,7 @@ class _Attempt:
         if self.is_json:
             found = events.errors_in([line for line in lines if '"diagnostic"' in line])
             self.errors = (self.errors + found)[-events.MOST_ERRORS :]
-            self.watcher.see([line for line in lines if UNMARKED_OUTPUT not in line])
+            self.watcher.see([line for line in lines if not any(mark in line for mark in self.left_out)])
         else:
             self.text = (self.text + lines)[-_MOST_LINES_HELD:]
 
@@ -120,10 +128,20 @@ class RootModule:
         if settings["backend"]["type"] != "http" or any(settings["backend"]["config"].values()):
             raise EngineError("The module replaces the state backend, so its state would not be kept here.")
 
-    def plan(self, *, destroy: bool) -> dict[str, Any] | None:
-        """Save a plan and return its JSON, or None if nothing would change."""
-        arguments = ["plan", "-json", "-detailed-exitcode", f"-out={_PLAN}", *_EVERY_VALUE]
-        arguments += ["-destroy"] * destroy
+    def plan(self, flags: Sequence[str], *, is_authors_root: bool = False) -> Plan:
+        """Save a plan. Someone who wrote a root module marks her own outputs, and gets `plan_as_text`."""
+        arguments = ["plan", "-json", "-detailed-exitcode", f"-out={_PLAN}", *_EVERY_VALUE, *flags]
+        attempt = (
+            self._follow(arguments, left_out=_PLAN_LINES) if is_authors_root else self._marking(arguments)
+        )
+        if attempt.exit_code != 2 or attempt.errors:
+            attempt.require_success()
+        return Plan(values.loads(self._show_plan("-json")), has_changes=attempt.exit_code == 2)
+
+    def plan_as_text(self) -> str:
+        return self._show_plan("-no-color")
+
+    def _marking(self, arguments: Sequence[str]) -> _Attempt:
         marked: list[str] = []
         attempt = self._follow(arguments)
         while unmarked := [
@@ -135,18 +153,18 @@ class RootModule:
             marked += unmarked
             self._write_override(sensitive_outputs=marked)
             attempt = self._follow(arguments)
-        if attempt.exit_code != 2 or attempt.errors:
-            attempt.require_success()
-            return None
+        return attempt
+
+    def _show_plan(self, form: str) -> str:
         try:
-            shown = self.engine.capture("show", "-json", _PLAN, timeout=Limit.READ_SECONDS.get())
+            shown = self.engine.capture("show", form, _PLAN, timeout=Limit.READ_SECONDS.get())
         except TimeoutError:
             raise EngineError(
                 f"Reading the plan took longer than the limit ({Limit.READ_SECONDS})."
             ) from None
         if shown.exit_code:
             raise EngineError(f"The plan could not be read. {shown.stderr}")
-        return values.loads(shown.stdout)
+        return shown.stdout
 
     def apply(self, job: Job) -> None:
         # Engines without ephemeral variables refuse any values beside a saved plan.
@@ -183,10 +201,12 @@ class RootModule:
             tar.add(self.engine.tree, ".", filter=wanted)
         return buffer.getvalue()
 
-    def _follow(self, arguments: Sequence[str], job: Job | None = None) -> _Attempt:
+    def _follow(
+        self, arguments: Sequence[str], job: Job | None = None, left_out: tuple[str, ...] = (UNMARKED_OUTPUT,)
+    ) -> _Attempt:
         if self.watcher.wants_stop():
             raise Failed(1, [])
-        attempt = _Attempt(self.watcher, is_json=arguments[1] == "-json")
+        attempt = _Attempt(self.watcher, is_json=arguments[1] == "-json", left_out=left_out)
         attempt.exit_code = self.engine.follow(*arguments, watcher=attempt, job=job)
         return attempt
 

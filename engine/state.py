@@ -18,6 +18,7 @@ class Resource(TypedDict):
 
 class Output(TypedDict):
     value: Any
+    type: Any
     sensitive: bool
 
 
@@ -57,7 +58,9 @@ def read_state(content: bytes, masker: Masker) -> State:
             ],
             outputs={
                 name: Output(
-                    value=output["value"], sensitive=output.get("sensitive") or masker.finds(output["value"])
+                    value=output["value"],
+                    type=output.get("type"),
+                    sensitive=bool(output.get("sensitive")) or masker.finds(output["value"]),
                 )
                 for name, output in (data.get("outputs") or {}).items()
             },

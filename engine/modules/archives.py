@@ -23,10 +23,10 @@ from engine.root_module import GENERATED_PREFIX
 _CLUTTER = re.compile(
     r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.terraform|\.terragrunt-cache"
 )
+_STATE_FILES = re.compile(r".*\.tfstate(\.\d+)?(\.backup|\.lock\.info)?")
 # The author's own working files. A root module would load them, behind the form's back.
 _WORKING_FILES = re.compile(
-    r".*\.tfstate(\.\d+)?(\.backup|\.lock\.info)?|\.terraform\.lock\.hcl"
-    r"|terraform\.tfvars(\.json)?|.*\.auto\.tfvars(\.json)?"
+    rf"{_STATE_FILES.pattern}|\.terraform\.lock\.hcl|terraform\.tfvars(\.json)?|.*\.auto\.tfvars(\.json)?"
 )
 _SIDE_FOLDERS = {"example", "examples", "test", "tests"}
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
@@ -63,20 +63,17 @@ class _TarEntry(tarfile.TarInfo):
 
 def unpack(upload: IO[bytes], destination: Path, subfolder: str = "") -> Unpacked:
     """Unpack into an empty folder and find the module. Links become copies."""
-    if upload.seek(0, io.SEEK_END) > Limit.ARCHIVE_BYTES.get():
-        raise ModuleError(f"The archive is larger than the limit ({Limit.ARCHIVE_BYTES}). {_ADVICE}")
-    writer = _Writer(destination)
-    try:
-        for member in _members(upload):
-            writer.add(member)
-        writer.copy_links()
-    except _DAMAGE as error:
-        raise ModuleError(f"The file cannot be read as a .zip or .tar.gz archive: {error}") from error
-    tree = destination
+    writer, tree = _Writer(destination, _WORKING_FILES), destination
+    writer.add_all(upload)
     while len(entries := list(tree.iterdir())) == 1 and entries[0].is_dir():
         tree = entries[0]
     module = _named_folder(destination, tree, subfolder) if subfolder.strip() else _find_module(tree)
     return Unpacked(tree, module.relative_to(tree).as_posix().removesuffix("."), writer.left_out)
+
+
+def unpack_configuration(upload: IO[bytes], destination: Path) -> None:
+    """An engineer's root module stays as she sent it, with her tfvars and lock file but no state."""
+    _Writer(destination, _STATE_FILES).add_all(upload)
 
 
 def pack(tree: Path) -> bytes:
@@ -142,12 +139,22 @@ def _tar_members(upload: IO[bytes]) -> Iterator[_Member]:
 
 
 class _Writer:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, unwanted: re.Pattern[str]) -> None:
+        self.root, self.unwanted = root, unwanted
         self.left_out: list[str] = []
         self._links: dict[Path, _Member] = {}
         self._entries: Counter[str] = Counter()
         self._bytes = 0
+
+    def add_all(self, upload: IO[bytes]) -> None:
+        if upload.seek(0, io.SEEK_END) > Limit.ARCHIVE_BYTES.get():
+            raise ModuleError(f"The archive is larger than the limit ({Limit.ARCHIVE_BYTES}). {_ADVICE}")
+        try:
+            for member in _members(upload):
+                self.add(member)
+            self.copy_links()
+        except _DAMAGE as error:
+            raise ModuleError(f"The file cannot be read as a .zip or .tar.gz archive: {error}") from error
 
     def add(self, member: _Member) -> None:
         path = self._inside(member.name)
@@ -158,7 +165,7 @@ class _Writer:
         self._count(member.name, member.size)
         if member.name.endswith("/") or any(_CLUTTER.fullmatch(part) for part in parts):
             return
-        if _WORKING_FILES.fullmatch(path.name):
+        if self.unwanted.fullmatch(path.name):
             self.left_out.append("/".join(parts))
         elif path.name.startswith(GENERATED_PREFIX):
             raise ModuleError(f"{member.name}: names that start with {GENERATED_PREFIX} are reserved.")

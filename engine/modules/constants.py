@@ -1,5 +1,6 @@
 """Constant HCL expressions, evaluated by the engine as the defaults of made-up variables."""
 
+from contextlib import suppress
 from typing import Any
 
 from engine import values
@@ -28,10 +29,10 @@ def evaluate_all(expressions: list[tuple[str, str]]) -> dict[int, Any]:
 
 def evaluate(expression: str) -> Any:
     """One value typed by a person, in HCL or JSON. The message never repeats it: it may be a secret."""
-    try:
-        return values.loads_typed(expression)
-    except ValueError:
-        pass
+    # HCL reads these escapes otherwise than JSON does.
+    if "$${" not in expression and "%%{" not in expression:
+        with suppress(ValueError):
+            return values.loads_typed(expression)
     if _is_one_expression(expression) and (results := evaluate_all([(expression, "any")])):
         return results[0]
     raise ModuleError('This is not a constant in HCL or JSON, such as ["a", "b"] or { size = 2 }.')

@@ -21,7 +21,6 @@ from provisioning.runs.state_changes import store_unsaved_state, undo_import
 from provisioning.runs.strays import Knowledge
 from provisioning.runs.transitions import move
 from provisioning.workspaces.services import take_turn
-from registry.models import content_of
 
 logger = logging.getLogger(__name__)
 MOST_PLAN_ATTEMPTS = 3
@@ -127,7 +126,7 @@ def _end_lost_plan(run: Run) -> None:
 def _hear_late(run: Run, recorder: Recorder, folder: RunFolder) -> None:
     """The run was given up for lost, but its engine has left a better account."""
     _account_for_the_apply(run, recorder, folder, Failed(folder.apply.exit_code, recorder.errors))
-    later = run.workspace.runs.filter(number__gt=run.number).exclude(plan_attempts=0)
+    later = run.workspace.runs.in_turn().filter(number__gt=run.number).exclude(plan_attempts=0)
     is_whole = folder.apply.exit_code == 0 and not run.strays.exists()
     if is_whole and run.status == Status.ERRORED and not later.exists():
         end_as_applied(run)
@@ -169,7 +168,7 @@ def _holds_what_is_not_stored(run: Run, folder: RunFolder) -> bool:
 
 
 def _subfolder(run: Run) -> str:
-    return content_of(run.configuration.module_version).subfolder
+    return run.configuration.content().subfolder
 
 
 def _causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Q
@@ -45,6 +45,8 @@ class Purpose(models.TextChoices):
     DESTROY = "destroy"
     # Bring a resource that an interrupted apply made into state.
     IMPORT = "import"
+    # Plan and apply the configuration of an ordinary workspace.
+    APPLY = "apply"
 
 
 BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
@@ -58,6 +60,10 @@ class RunQuerySet(models.QuerySet["Run"]):
     def unfinished(self) -> Self:
         return self.exclude(status__in=FINISHED)
 
+    def in_turn(self) -> Self:
+        """Those that go one at a time. A run that only plans waits for none and holds up none."""
+        return self.filter(plan_only=False)
+
 
 class Run(Record):
     id_prefix = "run"
@@ -69,6 +75,15 @@ class Run(Record):
     # The same key from the same person is the same request, however often it arrives.
     request_key = models.CharField(max_length=64)
     auto_apply = models.BooleanField()
+    # As `RunOptions` describes them.
+    message = models.TextField(blank=True)
+    source = models.CharField(max_length=30, default="tfe-ui")
+    plan_only = models.BooleanField(default=False)
+    save_plan = models.BooleanField(default=False)
+    refresh = models.BooleanField(default=True)
+    refresh_only = models.BooleanField(default=False)
+    targets = models.JSONField(default=list)
+    replacements = models.JSONField(default=list)
 
     # The answers that this run wants. They reach the workspace when it succeeds.
     answers = EncryptedJSONField(default=dict)
@@ -84,6 +99,7 @@ class Run(Record):
     status = models.CharField(max_length=30, choices=Status.choices, default=Status.PENDING)
     status_at = models.DateTimeField(default=timezone.now)
     planned_at = models.DateTimeField(null=True)
+    has_changes = models.BooleanField(default=False)
     apply_started_at = models.DateTimeField(null=True)
     planned_state = models.ForeignKey(StateVersion, models.PROTECT, null=True, related_name="+")
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
@@ -108,7 +124,7 @@ class Run(Record):
             models.UniqueConstraint(fields=["created_by", "request_key"], name="run_request_key"),
             models.UniqueConstraint(
                 fields=["workspace"],
-                condition=~Q(status__in=(Status.PENDING, *FINISHED)),
+                condition=Q(plan_only=False) & ~Q(status__in=(Status.PENDING, *FINISHED)),
                 name="one_active_run",
             ),
         ]
@@ -129,6 +145,10 @@ class Run(Record):
         return self.status in SUCCEEDED
 
     @property
+    def is_saved_plan(self) -> bool:
+        return self.save_plan and self.status == Status.PLANNED and self.confirmed_by_id is None
+
+    @property
     def masker(self) -> Masker:
         return Masker(self.secrets)
 
@@ -138,8 +158,25 @@ class Run(Record):
     @property
     def lasting_answers(self) -> dict[str, object]:
         """The answers without those that are ephemeral, which live only as long as the run."""
-        inputs = self.configuration.module_version.schema.inputs
-        return {name: value for name, value in self.answers.items() if not inputs[name].ephemeral}
+        inputs = self.configuration.schema.inputs
+        return {
+            name: value
+            for name, value in self.answers.items()
+            if name in inputs and not inputs[name].ephemeral
+        }
+
+    @property
+    def plan_flags(self) -> list[str]:
+        switches = {
+            "-destroy": self.is_destroy,
+            "-refresh=false": not self.refresh,
+            "-refresh-only": self.refresh_only,
+        }
+        return [
+            *(flag for flag, is_on in switches.items() if is_on),
+            *(f"-target={address}" for address in self.targets),
+            *(f"-replace={address}" for address in self.replacements),
+        ]
 
 
 class SavedPlan(models.Model):
@@ -147,6 +184,13 @@ class SavedPlan(models.Model):
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
     bundle = EncryptedBytesField()
+
+
+class PlanDocument(models.Model):
+    """The plan as `show -json` gives it, sensitive values and all."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    content = EncryptedBytesField()
 
 
 class ResourceChange(models.Model):
@@ -232,9 +276,15 @@ class LogChunk(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="log_chunks")
     phase = models.CharField(max_length=10)
     text = EncryptedBytesField()
+    # So that a reader can go to an offset without decrypting what lies before it.
+    size = models.PositiveIntegerField(default=0)
 
     class Meta:
         ordering = ["id"]
+
+    def save(self, **options: Any) -> None:
+        self.size = len(self.text)
+        super().save(**options)
 
 
 class Worker(models.Model):

@@ -2,27 +2,35 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from engine import plans
-from engine.programs import Program
+from engine import plans, values
+from engine.errors import EngineError
+from engine.programs import READER, Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
 from provisioning.runs import endings, strays
 from provisioning.runs.folders import RunFolder
 from provisioning.runs.gate import apply_if_clear
-from provisioning.runs.models import Purpose, ResourceChange, Run, SavedPlan, Status
+from provisioning.runs.models import PlanDocument, Purpose, ResourceChange, Run, SavedPlan, Status
 from provisioning.runs.outages import persistently
 from provisioning.runs.queue import Claim
 from provisioning.runs.recorder import Recorder
 from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of
-from provisioning.runs.transitions import move
+from provisioning.runs.transitions import move, start_next
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import StateVersion
-from registry.models import content_of
+
+
+@dataclass(frozen=True)
+class _Planned:
+    has_changes: bool
+    changes: list[plans.ResourceChange]
+    document: bytes = b""
 
 
 def carry_out(claim: Claim) -> None:
@@ -38,29 +46,43 @@ def carry_out(claim: Claim) -> None:
 
 
 def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run], None]:
-    run, version = claim.run, claim.run.configuration.module_version
+    run, configuration = claim.run, claim.run.configuration
     inputs, program, state = inputs_of(run), engine_for(run), run.workspace.current_state()
     recorder.masker = inputs.masker.also([claim.token])
     Run.objects.filter(pk=run.pk).update(engine=program.name, engine_sha256=program.sha256)
-    archive = bytes(content_of(version).archive)
+    if configuration.error and program.kind == READER.kind:
+        raise EngineError(configuration.error)
+    archive = bytes(configuration.content().archive)
     with _open(claim, archive, program, inputs.environment, recorder, folder) as module:
-        module.write_inputs(inputs.values, inputs.ephemeral, run.configuration.provider_blocks)
-        _init_with_locked_providers(module, run)
-        if run.purpose == Purpose.IMPORT:
-            changes = strays.planned_imports(run)
-        elif plan := module.plan(destroy=run.is_destroy):
-            changes = plans.resource_changes(plan, recorder.masker.also(plans.marked_secrets(plan)))
+        module.write_inputs(inputs.values, inputs.ephemeral, configuration.provider_blocks)
+        if configuration.is_upload:
+            module.init(fetch_modules=True)
         else:
-            return partial(_record_plan, state=state, inputs=inputs, bundle=b"", changes=[])
-        bundle = module.bundle()
+            _init_with_locked_providers(module, run)
+        if run.purpose == Purpose.IMPORT:
+            planned = _Planned(True, strays.planned_imports(run))
+        else:
+            planned = _make_plan(module, run, inputs, recorder)
+        bundle = module.bundle() if planned.has_changes and not run.plan_only else b""
     if recorder.wants_stop():
         raise Failed(0, [])
-    return partial(_record_plan, state=state, inputs=inputs, bundle=bundle, changes=changes)
+    return partial(_record_plan, state=state, inputs=inputs, bundle=bundle, planned=planned)
+
+
+def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder) -> _Planned:
+    plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_upload)
+    masker = recorder.masker.also(plans.marked_secrets(plan.document))
+    if run.configuration.is_upload:
+        recorder.see(masker.mask(module.plan_as_text()).splitlines())
+    for name in inputs.ephemeral:
+        plan.document.get("variables", {}).pop(name, None)
+    changes = plans.resource_changes(plan.document, masker)
+    return _Planned(plan.has_changes, changes, values.dumps(plan.document).encode(errors="replace"))
 
 
 def _init_with_locked_providers(module: RootModule, run: Run) -> None:
     """The first run of a module version settles which versions all later ones get."""
-    locks, kind = run.configuration.module_version.provider_locks, module.engine.program.kind
+    locks, kind = run.configuration.published.provider_locks, module.engine.program.kind
     lock = locks.filter(engine_kind=kind).first()
     module.lock_providers(lock.versions if lock else {})
     module.init(fetch_modules=True)
@@ -80,15 +102,15 @@ def _record_plan(
     state: StateVersion | None,
     inputs: Inputs,
     bundle: bytes,
-    changes: list[plans.ResourceChange],
+    planned: _Planned,
 ) -> None:
-    planned = {"planned_at": timezone.now(), "planned_state": state}
+    facts = {"planned_at": timezone.now(), "planned_state": state, "has_changes": planned.has_changes}
+    facts |= {"environment": inputs.environment, "secrets": inputs.masker.secrets}
     if run.stop_requested_at:
         endings.end_as_stopped(run)
-    elif not bundle:
-        move(run, Status.PLANNED_AND_FINISHED, **planned)
-    elif move(run, Status.PLANNED, environment=inputs.environment, secrets=inputs.masker.secrets, **planned):
-        SavedPlan.objects.create(run=run, bundle=bundle)
+    elif move(run, Status.PLANNED if bundle else Status.PLANNED_AND_FINISHED, **facts):
+        if planned.document:
+            PlanDocument.objects.create(run=run, content=planned.document)
         ResourceChange.objects.bulk_create(
             ResourceChange(
                 run=run,
@@ -99,9 +121,13 @@ def _record_plan(
                 action=change.action,
                 attributes=change.attributes,
             )
-            for change in changes
+            for change in planned.changes
         )
-        apply_if_clear(run)
+        if bundle:
+            SavedPlan.objects.create(run=run, bundle=bundle)
+            apply_if_clear(run)
+        if run.is_saved_plan:
+            start_next(run.workspace)
 
 
 def _apply(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run], None]:
@@ -127,8 +153,7 @@ def _open(
     folder: RunFolder,
 ) -> AbstractContextManager[RootModule]:
     run = claim.run
-    version = persistently(lambda: run.configuration.module_version)
-    schema, content = persistently(lambda: (version.schema, content_of(version)))
+    schema, content = persistently(lambda: (run.configuration.schema, run.configuration.content()))
     return root_module(
         archive,
         folder.tree,

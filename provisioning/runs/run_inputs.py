@@ -21,11 +21,14 @@ class Inputs:
 
 
 def inputs_of(run: Run) -> Inputs:
-    workspace, declared = run.workspace, run.configuration.module_version.schema.inputs
+    workspace, declared = run.workspace, run.configuration.schema.inputs
     variables = effective(
         workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers
     )
-    given = {name: value for name, value in variables.of(Category.TERRAFORM).items() if name in declared}
+    # As in HCP Terraform, the variables of an ordinary run outrank all others.
+    own = run.answers if run.configuration.is_upload else {}
+    ranked = variables.of(Category.TERRAFORM) | own
+    given = {name: value for name, value in ranked.items() if run.configuration.declares(name)}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
     # A secret that has been replaced is still in state, and so in the next plan.
     state = workspace.current_state()
@@ -37,11 +40,15 @@ def inputs_of(run: Run) -> Inputs:
     )
 
 
+def masker_of(workspace: Workspace) -> Masker:
+    if newest := workspace.runs.order_by("-number").first():
+        return inputs_of(newest).masker
+    return Masker(effective(workspace.project, workspace).secrets)
+
+
 def engine_for(run: Run) -> Program:
     configuration = run.configuration
-    return engine_of(
-        run.workspace, configuration.engine, configuration.module_version.schema.required_version
-    )
+    return engine_of(run.workspace, configuration.engine, configuration.schema.required_version)
 
 
 def engine_of(workspace: Workspace | None, offerings_wish: str, required_version: str) -> Program:

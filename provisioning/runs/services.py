@@ -1,6 +1,7 @@
 """What people do to runs, and the locks that hold runs back."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
 
 from django.db import transaction
 from django.db.models import Max
@@ -14,7 +15,7 @@ from core.models import User
 from core.roles import Action
 from engine.values import Values
 from provisioning.runs.gate import apply_if_clear
-from provisioning.runs.models import QUEUED, RUNNING, Purpose, Run, Status
+from provisioning.runs.models import DESTROYING, QUEUED, RUNNING, Purpose, Run, Status
 from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 from provisioning.workspaces.services import require_live, take_turn
@@ -23,18 +24,43 @@ from provisioning.workspaces.services import require_live, take_turn
 _AUTO_APPLY = {Purpose.DELETE: True, Purpose.DESTROY: False, Purpose.IMPORT: True}
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    """What a program may ask of a run beyond what the forms do."""
+
+    message: str = ""
+    # HCP Terraform's name for where it came from.
+    source: str = "tfe-ui"
+    # None leaves it to the purpose and the workspace.
+    auto_apply: bool | None = None
+    plan_only: bool = False
+    # It waits for confirmation only until another run wants its place.
+    save_plan: bool = False
+    refresh: bool = True
+    refresh_only: bool = False
+    targets: Sequence[str] = ()
+    replacements: Sequence[str] = ()
+
+    @property
+    def needs_an_admin(self) -> bool:
+        return bool(self.targets or self.replacements or self.refresh_only or not self.refresh)
+
+
+USUAL = RunOptions()
+
+
 def run_for_request(actor: User, request_key: str) -> Run | None:
     return Run.objects.permitted(actor, Action.VIEW).filter(created_by=actor, request_key=request_key).first()
 
 
 def require_open_for_runs(workspace: Workspace) -> None:
     require_live(workspace)
-    if workspace.runs.unfinished().filter(purpose=Purpose.DELETE).exists():
+    if workspace.runs.unfinished().in_turn().filter(purpose=Purpose.DELETE).exists():
         raise Refused(_("This workspace is being deleted."))
 
 
 def action_to_queue(purpose: str) -> Action:
-    return Action.ADMINISTER if purpose in (Purpose.DESTROY, Purpose.IMPORT) else Action.MANAGE
+    return Action.ADMINISTER if purpose in (Purpose.DESTROY, Purpose.IMPORT, Purpose.APPLY) else Action.MANAGE
 
 
 @transaction.atomic
@@ -46,19 +72,24 @@ def queue_run(
     answers: Values,
     secret_answers: Collection[str],
     request_key: str,
+    options: RunOptions = USUAL,
 ) -> Run:
     workspace = take_turn(configuration.workspace)
-    require(actor, action_to_queue(purpose), workspace)
+    require(actor, Action.ADMINISTER if options.needs_an_admin else action_to_queue(purpose), workspace)
     (require_live if purpose == Purpose.IMPORT else require_open_for_runs)(workspace)
+    if purpose in DESTROYING and not workspace.allow_destroy_plan:
+        raise Refused(_("An admin has turned off destroy runs for this workspace."), field="is_destroy")
+    usual = _AUTO_APPLY.get(purpose, workspace.auto_apply)
+    auto_apply = (usual if options.auto_apply is None else options.auto_apply) and not options.save_plan
     run = workspace.runs.create(
         number=(workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1,
         configuration=configuration,
         purpose=purpose,
         created_by=actor,
         request_key=request_key,
-        auto_apply=_AUTO_APPLY.get(purpose, workspace.auto_apply),
         answers=answers,
         secret_answers=sorted(secret_answers),
+        **asdict(options) | {"auto_apply": auto_apply},
     )
     audit.record(actor, workspace.organization, "run.create", run, purpose=purpose)
     start_next(workspace)
@@ -67,8 +98,7 @@ def queue_run(
 
 
 def action_to_decide(run: Run) -> Action:
-    """What only admins may queue, only they may let go ahead."""
-    return Action.DECIDE if action_to_queue(run.purpose) is Action.MANAGE else Action.ADMINISTER
+    return Action.ADMINISTER if run.purpose in (Purpose.DESTROY, Purpose.IMPORT) else Action.DECIDE
 
 
 @transaction.atomic
@@ -122,6 +152,18 @@ def force_cancel(actor: User, run: Run) -> None:
 
 
 @transaction.atomic
+def force_execute(actor: User, run: Run) -> None:
+    """Cancel whatever is ahead of a waiting run."""
+    run = _fresh(actor, Action.ADMINISTER, run)
+    if run.status != Status.PENDING:
+        raise Refused(_("This run is not waiting for its turn."))
+    ahead = run.workspace.runs.unfinished().in_turn().filter(number__lt=run.number)
+    # Last in line first, so that ending one never starts the next.
+    for earlier in ahead.exclude(purpose=Purpose.IMPORT).order_by("-number"):
+        cancel(actor, earlier)
+
+
+@transaction.atomic
 def lock(actor: User, workspace: Workspace, reason: str = "") -> None:
     """A phase that is running finishes. No other starts."""
     require(actor, Action.ADMINISTER, workspace)
@@ -148,7 +190,7 @@ def unlock(actor: User, workspace: Workspace) -> None:
 
 def resume(workspace: Workspace) -> None:
     """Get going whatever a lock or a hold kept waiting."""
-    if active := workspace.runs.unfinished().exclude(status=Status.PENDING).first():
+    for active in workspace.runs.unfinished().exclude(status=Status.PENDING):
         if active.status in QUEUED:
             wake_a_worker()
         apply_if_clear(active)

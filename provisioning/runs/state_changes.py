@@ -13,10 +13,10 @@ from core.roles import Action
 from engine.errors import EngineError
 from engine.limits import Limit
 from engine.masking import Masker
-from engine.state import read_state, with_serial
+from engine.state import State, read_state, with_serial
 from provisioning.runs.gate import lock_notice
 from provisioning.runs.models import RUNNING, Run, Status
-from provisioning.runs.run_inputs import inputs_of
+from provisioning.runs.run_inputs import masker_of
 from provisioning.workspaces.models import StateVersion, Workspace
 from provisioning.workspaces.services import add_state_version, follows, require_live, take_turn
 
@@ -37,7 +37,7 @@ def store_unsaved_state(run: Run, content: bytes, masker: Masker) -> bool:
         (current is None or current.run_id == run.pk or current.pk == run.planned_state_id)
         and follows(state, current)
         and not workspace.archived_at
-        and not workspace.runs.filter(status__in=_USING_STATE).exclude(pk=run.pk).exists()
+        and not workspace.runs.in_turn().filter(status__in=_USING_STATE).exclude(pk=run.pk).exists()
     )
     add_state_version(workspace, content, state, run_id=run.pk, is_set_aside=not is_next)
     return is_next
@@ -60,15 +60,7 @@ def upload_state(
     actor: User, workspace: Workspace, content: bytes, *, other_lineage: bool = False
 ) -> StateVersion:
     require(actor, Action.ADMINISTER, workspace)
-    if len(content) > Limit.STATE_BYTES.get():
-        raise Refused(
-            _("The state is larger than the limit (%(limit)s).") % {"limit": Limit.STATE_BYTES}, field="file"
-        )
-    try:
-        lineage = read_state(content, Masker()).lineage
-    except EngineError as error:
-        raise Refused(str(error), field="file") from None
-    current = workspace.current_state()
+    lineage, current = _read(content, Masker()).lineage, workspace.current_state()
     if current and current.lineage != lineage and not other_lineage:
         raise Refused(
             _("This state has another lineage, so this workspace did not make it. Tick this to use it."),
@@ -77,17 +69,65 @@ def upload_state(
     return _replace(actor, workspace, content, [], copy_of=None)
 
 
-@transaction.atomic
-def _replace(
-    actor: User, workspace: Workspace, content: bytes, secrets: list[str], *, copy_of: int | None
+def push_state(
+    actor: User, workspace: Workspace, content: bytes, *, force: bool = False, state_id: str = ""
 ) -> StateVersion:
+    """From an engine on someone's own machine, which holds the lock and counts serials itself."""
+    require(actor, Action.ADMINISTER, workspace)
+    masker = masker_of(workspace)
+    state = _read(content, masker)
+    with transaction.atomic():
+        workspace = _free_for_state(actor, workspace)
+        current = workspace.current_state()
+        if current and current.serial == state.serial and current.content == content:
+            return current
+        require_pushable(actor, workspace, serial=state.serial, lineage=state.lineage, force=force)
+        origin = {"created_by": actor, "id": state_id}
+        if current and current.serial >= state.serial:
+            stored = _put_on_top(workspace, content, masker, **origin)
+        else:
+            stored = add_state_version(workspace, content, state, **origin)
+        audit.record(actor, workspace.organization, "state.upload", stored, force=force)
+    return stored
+
+
+def require_pushable(actor: User, workspace: Workspace, *, serial: int, lineage: str, force: bool) -> None:
+    if workspace.locked_by_id != actor.pk:
+        raise Refused(_("Lock the workspace before you send a state."))
+    current = None if force else workspace.current_state()
+    if current and lineage not in ("", current.lineage):
+        raise Refused(_("This state has another lineage than the stored one."))
+    if current and serial <= current.serial:
+        raise Refused(_("The serial must be higher than the stored one, %d.") % current.serial)
+
+
+def _read(content: bytes, masker: Masker) -> State:
+    if len(content) > Limit.STATE_BYTES.get():
+        raise Refused(
+            _("The state is larger than the limit (%(limit)s).") % {"limit": Limit.STATE_BYTES}, field="file"
+        )
+    try:
+        return read_state(content, masker)
+    except EngineError as error:
+        raise Refused(str(error), field="file") from None
+
+
+def _free_for_state(actor: User, workspace: Workspace) -> Workspace:
     workspace = take_turn(workspace)
     require_live(workspace)
     if workspace.locked_by_id not in (None, actor.pk):
         raise Refused(lock_notice(workspace))
-    if workspace.runs.filter(status__in=_USING_STATE).exists():
+    if workspace.runs.in_turn().filter(status__in=_USING_STATE).exists():
         raise Refused(_("A run is using the state. Let it finish, or cancel it, first."))
-    masker = inputs_of(workspace.runs.latest("number")).masker.also(secrets)
+    return workspace
+
+
+@transaction.atomic
+def _replace(
+    actor: User, workspace: Workspace, content: bytes, secrets: list[str], *, copy_of: int | None
+) -> StateVersion:
+    workspace = _free_for_state(actor, workspace)
+    masker = masker_of(workspace).also(secrets)
     stored = _put_on_top(workspace, content, masker, created_by=actor, copy_of=copy_of)
     action = "state.roll_back" if copy_of else "state.upload"
     audit.record(actor, workspace.organization, action, stored, copy_of=copy_of)

@@ -139,7 +139,7 @@ def planned_imports(run: Run) -> list[plans.ResourceChange]:
 
 
 def carry_out_imports(run: Run, module: RootModule) -> None:
-    outputs = [output.name for output in run.configuration.module_version.schema.outputs]
+    outputs = [output.name for output in run.configuration.schema.outputs]
     for stray in persistently(lambda: list(run.imports.all())):
         in_state = persistently(lambda: _objects(run.workspace.current_state()))
         module.import_object(

@@ -5,12 +5,14 @@ from typing import Any
 from celery import current_app
 from django.db import transaction
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from provisioning.runs.models import BUILDING, FINISHED, QUEUED, Purpose, Run, SavedPlan, Status
 from provisioning.variables.services import store_answers
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import archive, take_turn
 
+_SUPERSEDED = gettext_noop("A later run took the place of this saved plan.")
 LOOK_TASK = "formwork.look"
 TRANSITIONS = {
     Status.PENDING: {Status.PLAN_QUEUED, Status.CANCELED},
@@ -49,7 +51,7 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
         wake_a_worker()
     elif target in FINISHED:
         SavedPlan.objects.filter(run=run).delete()
-        if run.has_succeeded:
+        if run.has_succeeded and not run.plan_only:
             _record_success(run, workspace)
         start_next(workspace)
     return True
@@ -59,11 +61,20 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
 def start_next(workspace: Workspace) -> None:
     """Queue the workspace's oldest unfinished run, if it is still waiting for its turn."""
     workspace = take_turn(workspace)
-    unfinished = workspace.runs.unfinished().order_by("number")
-    if workspace.locked_by_id or unfinished.exclude(status=Status.PENDING).exists():
+    if workspace.locked_by_id:
         return
-    if first := (unfinished.filter(purpose=Purpose.IMPORT) if workspace.held_by_run else unfinished).first():
+    unfinished = workspace.runs.unfinished().order_by("number")
+    pending = unfinished.filter(status=Status.PENDING)
+    if workspace.held_by_run:
+        pending = pending.filter(purpose=Purpose.IMPORT)
+    active, first = unfinished.in_turn().exclude(status=Status.PENDING).first(), pending.in_turn().first()
+    for run in pending.filter(plan_only=True):
+        move(run, Status.PLAN_QUEUED)
+    if first and active is None:
         move(first, Status.PLAN_QUEUED)
+    elif first and active and active.is_saved_plan:
+        # Pipelines save many plans that they never apply.
+        move(active, Status.DISCARDED, errors=[{"summary": _SUPERSEDED}])
 
 
 def wake_a_worker() -> None:
@@ -78,8 +89,9 @@ def wake_a_worker() -> None:
 
 
 def _record_success(run: Run, workspace: Workspace) -> None:
-    if run.purpose in BUILDING:
+    if run.purpose in (*BUILDING, Purpose.APPLY):
         Workspace.objects.filter(pk=workspace.pk).update(configuration=run.configuration)
+    if run.purpose in BUILDING:
         store_answers(workspace, run.answers, run.secret_answers)
-    elif run.purpose == Purpose.DELETE and not workspace.runs.unfinished().exists():
+    elif run.purpose == Purpose.DELETE and not workspace.runs.unfinished().in_turn().exists():
         archive(run.created_by, workspace)

@@ -13,7 +13,7 @@ def why_it_waits(run: Run) -> list[str]:
     if run.status not in (Status.PENDING, *QUEUED):
         return []
     reasons = gate.obstacles(run, run.workspace)
-    if run.status == Status.PENDING and (ahead := _ahead_on_its_workspace(run)):
+    if run.status == Status.PENDING and not run.plan_only and (ahead := _ahead_on_its_workspace(run)):
         reasons.append(
             ngettext(
                 "%d earlier request on this workspace has to finish, or be confirmed or discarded, first.",
@@ -26,7 +26,7 @@ def why_it_waits(run: Run) -> list[str]:
 
 
 def _ahead_on_its_workspace(run: Run) -> int:
-    earlier = run.workspace.runs.unfinished().filter(number__lt=run.number)
+    earlier = run.workspace.runs.unfinished().in_turn().filter(number__lt=run.number)
     return sum(
         gate.may_start(other, run.workspace) or not gate.may_start(run, run.workspace) for other in earlier
     )

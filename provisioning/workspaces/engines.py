@@ -56,6 +56,19 @@ def choose(wish: str, required_version: str, *, usual: str = "") -> Program:
     return next((program for program in fitting if usual.startswith(program.kind)), fitting[0])
 
 
+def wish_for(terraform_version: str) -> str:
+    """The API names a release or a constraint, but no kind. Where both kinds have one, it is OpenTofu."""
+    wanted = as_typed(terraform_version)
+    if wanted in ("", "latest"):
+        return ""
+    if wanted in wishes():
+        return wanted
+    if program := next((program for program in enabled() if satisfies(program.version, wanted)), None):
+        return program.name
+    message = _("No engine on the list has this version. It has: %(engines)s.")
+    raise Refused(message % {"engines": ", ".join(map(str, enabled()))}, field="terraform_version")
+
+
 def named(name: str, sha256: str) -> Program:
     """The very engine that made a plan, even if it has been disabled since."""
     for program, _is_enabled in listed():

@@ -1,3 +1,4 @@
+from functools import lru_cache
 from typing import Any, Self
 
 from django.db import models
@@ -8,8 +9,17 @@ from core.encryption import EncryptedBytesField, EncryptedJSONField
 from core.identifiers import NAME_LENGTH
 from core.models import Organization, Project, Record, Team, User
 from core.roles import ON_EVERY_WORKSPACE, ON_OWN_WORKSPACES, Action, roles_for
+from engine.modules.schema import Schema
 from engine.programs import Program
-from registry.models import ModuleVersion
+from registry.models import ModuleContent, ModuleVersion, content_of
+
+_UNKNOWN_SCHEMA = Schema(inputs={}, outputs=[], resources=[], providers=[], remote_modules=[], rule_locals={})
+
+
+class ExecutionMode(models.TextChoices):
+    REMOTE = "remote"
+    # The engine runs on the engineer's machine, and only state is kept here.
+    LOCAL = "local"
 
 
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
@@ -37,6 +47,15 @@ class Workspace(Record):
     # As `engines.wishes` names them. If empty, the offering's.
     engine = models.CharField(max_length=40, blank=True)
     archived_at = models.DateTimeField(null=True)
+    # Ordered from the catalog. The others are ordinary: admins upload their configuration.
+    is_no_code = models.BooleanField(default=True)
+    execution_mode = models.CharField(max_length=10, choices=ExecutionMode.choices, default="remote")
+    working_directory = models.CharField(max_length=255, blank=True)
+    allow_destroy_plan = models.BooleanField(default=True)
+    description = models.TextField(blank=True)
+    # The program that made it, in that program's words.
+    source_name = models.CharField(max_length=255, blank=True)
+    source_url = models.CharField(max_length=2000, blank=True)
 
     objects = WorkspaceQuerySet.as_manager()
 
@@ -58,15 +77,95 @@ class Workspace(Record):
         return state.resources if state else []
 
 
+class Tag(Record):
+    """A plain name, or with a value what HCP Terraform calls a tag binding."""
+
+    id_prefix = "tag"
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="tags")
+    key = models.CharField(max_length=255)
+    value = models.CharField(max_length=256, blank=True)
+    is_binding = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["key"]
+        constraints = [models.UniqueConstraint(fields=["workspace", "is_binding", "key"], name="tag_key")]
+
+
+class UploadStatus(models.TextChoices):
+    PENDING = "pending"
+    UPLOADED = "uploaded"
+    ERRORED = "errored"
+    ARCHIVED = "archived"
+
+
+class ConfigurationVersionQuerySet(models.QuerySet["ConfigurationVersion"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+
+
 class ConfigurationVersion(Record):
-    """What a run executes: a module version, and the provider blocks that the admin adds to it."""
+    """What a run executes: a module version with the admin's provider blocks, or an upload."""
 
     id_prefix = "cv"
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="configuration_versions")
-    module_version = models.ForeignKey(ModuleVersion, models.PROTECT, related_name="+")
+    module_version = models.ForeignKey(ModuleVersion, models.PROTECT, null=True, related_name="+")
     provider_blocks = EncryptedJSONField(default=str)
     # The engine that the offering named.
     engine = models.CharField(max_length=40, blank=True)
+
+    status = models.CharField(max_length=10, choices=UploadStatus.choices, default=UploadStatus.UPLOADED)
+    # Why the archive was refused or, if it was taken, why OpenTofu cannot read it.
+    error = models.TextField(blank=True)
+    auto_queue_runs = models.BooleanField(default=False)
+    # For plans only, and for one saved plan. Neither becomes the workspace's current configuration.
+    speculative = models.BooleanField(default=False)
+    provisional = models.BooleanField(default=False)
+
+    objects = ConfigurationVersionQuerySet.as_manager()
+
+    @property
+    def is_upload(self) -> bool:
+        return self.module_version_id is None
+
+    @property
+    def published(self) -> ModuleVersion:
+        """For a no-code workspace."""
+        assert self.module_version is not None
+        return self.module_version
+
+    @property
+    def schema(self) -> Schema:
+        """Shared between requests, so never modify it."""
+        return (_uploaded_schema(self.pk) or _UNKNOWN_SCHEMA) if self.is_upload else self.published.schema
+
+    def declares(self, name: str) -> bool:
+        return name in self.schema.inputs or self.schema is _UNKNOWN_SCHEMA
+
+    def content(self) -> "ModuleContent | Upload":
+        """The archive is loaded only when it is used."""
+        if self.is_upload:
+            return Upload.objects.defer("archive", "schema").get(configuration=self)
+        return content_of(self.published)
+
+
+class Upload(models.Model):
+    """The files of a configuration version. Archiving it empties `archive`, and nothing else changes."""
+
+    configuration = models.OneToOneField(
+        ConfigurationVersion, models.CASCADE, primary_key=True, related_name="+"
+    )
+    archive = EncryptedBytesField()
+    sha256 = models.CharField(max_length=64)
+    # The workspace's working directory when it arrived.
+    subfolder = models.TextField(blank=True)
+    # Null if OpenTofu cannot read it, which Terraform still may.
+    schema = EncryptedJSONField()
+
+
+@lru_cache(maxsize=256)
+def _uploaded_schema(configuration_id: str) -> Schema | None:
+    stored = Upload.objects.values_list("schema", flat=True).get(configuration=configuration_id)
+    return stored and Schema.from_json(stored)
 
 
 class EngineVersion(Record):

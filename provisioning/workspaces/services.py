@@ -28,18 +28,29 @@ def require_live(workspace: Workspace) -> None:
         raise Refused(_("This workspace has been deleted."))
 
 
-def free_name(organization: Organization, name: str) -> str:
+def free_name(organization: Organization, name: str, instead_of: Workspace | None = None) -> str:
     name = clean_name(name)
-    if organization.workspaces.filter(name__iexact=name, archived_at=None).exists():
+    if organization.workspaces.filter(name__iexact=name, archived_at=None).first() not in (None, instead_of):
         raise Refused(_("The name “%(name)s” is taken. Choose another.") % {"name": name}, field="name")
     return name
 
 
 @transaction.atomic
 def create_workspace(
-    actor: User, project: Project, *, name: str, auto_apply: bool, team: Team | None = None
+    actor: User,
+    project: Project,
+    *,
+    name: str,
+    auto_apply: bool,
+    team: Team | None = None,
+    is_no_code: bool = True,
+    description: str = "",
+    source_name: str = "",
+    source_url: str = "",
+    engine: str = "",
 ) -> Workspace:
-    require(actor, Action.ORDER, project)
+    """An ordinary workspace runs any code with the project's credentials, so it is for admins."""
+    require(actor, Action.ORDER if is_no_code and not engine else Action.ADMINISTER, project)
     if team and not actor.teams.filter(pk=team.pk, organization=project.organization).exists():
         raise NotPermitted
     workspace = project.workspaces.create(
@@ -48,6 +59,11 @@ def create_workspace(
         owner=actor,
         team=team,
         auto_apply=auto_apply,
+        is_no_code=is_no_code,
+        description=description,
+        source_name=source_name,
+        source_url=source_url,
+        engine=engine,
     )
     audit.record(actor, project.organization, "workspace.create", workspace)
     return workspace
@@ -77,7 +93,7 @@ def set_engine(actor: User, workspace: Workspace, engine: str) -> None:
     """It applies from the next plan."""
     require(actor, Action.ADMINISTER, workspace)
     applied = workspace.configuration
-    engines.choose(engine, applied.module_version.schema.required_version if applied else "")
+    engines.choose(engine, applied.schema.required_version if applied else "")
     Workspace.objects.filter(pk=workspace.pk).update(engine=engine)
     audit.record(actor, workspace.organization, "workspace.set_engine", workspace, engine=engine)
 

@@ -1,0 +1,102 @@
+"""Runs of ordinary workspaces, whose configuration is uploaded."""
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import NotPermitted, Refused
+from core.models import User
+from core.roles import Action
+from engine.values import Values
+from provisioning.runs.models import Purpose, Run
+from provisioning.runs.services import USUAL, RunOptions, queue_run, run_for_request
+from provisioning.workspaces import uploads
+from provisioning.workspaces.models import ConfigurationVersion, Upload, UploadStatus, Workspace
+from provisioning.workspaces.services import take_turn
+
+
+@transaction.atomic
+def start_run(
+    actor: User,
+    workspace: Workspace,
+    purpose: Purpose,
+    *,
+    request_key: str,
+    configuration: ConfigurationVersion | None = None,
+    given: Values | None = None,
+    options: RunOptions = USUAL,
+) -> Run:
+    """`given` holds the run's own variables. Without a configuration, it runs the current one."""
+    require(actor, Action.ADMINISTER, workspace)
+    workspace = take_turn(workspace)
+    if repeated := run_for_request(actor, request_key):
+        return repeated
+    uploads.require_remote(workspace)
+    configuration = configuration or uploads.current_configuration(workspace)
+    if configuration is None:
+        raise Refused(_("This workspace has no configuration yet. Upload one first."))
+    configuration.refresh_from_db()
+    if workspace.is_no_code or configuration.workspace_id != workspace.pk:
+        raise NotPermitted
+    if configuration.status != UploadStatus.UPLOADED:
+        raise Refused(_("This configuration version has no files."), field="configuration_version")
+    if configuration.speculative and not options.plan_only:
+        raise Refused(_("A speculative configuration version can only be planned."), field="plan_only")
+    answers = {name: value for name, value in (given or {}).items() if configuration.declares(name)}
+    inputs = configuration.schema.inputs
+    secret = [
+        name for name in answers if name in inputs and (inputs[name].sensitive or inputs[name].ephemeral)
+    ]
+    return queue_run(
+        actor,
+        configuration,
+        purpose,
+        answers=answers,
+        secret_answers=secret,
+        request_key=request_key,
+        options=options,
+    )
+
+
+def receive_and_run(actor: User, configuration: ConfigurationVersion, archive: bytes) -> None:
+    configuration = uploads.receive(actor, configuration, archive)
+    if configuration.auto_queue_runs and not configuration.provisional:
+        start_run(
+            actor,
+            configuration.workspace,
+            Purpose.APPLY,
+            configuration=configuration,
+            request_key=f"upload-{configuration.pk}",
+            options=RunOptions(source="tfe-configuration-version", plan_only=configuration.speculative),
+        )
+
+
+def last_applied(workspace: Workspace) -> Run | None:
+    """The run that last touched the resources, even if it failed halfway."""
+    touched = workspace.runs.exclude(apply_started_at=None).filter(purpose=Purpose.APPLY)
+    return touched.order_by("-number").first()
+
+
+def destroy(actor: User, workspace: Workspace, purpose: Purpose, *, request_key: str) -> Run:
+    """With the configuration and variables that made the resources."""
+    basis = last_applied(workspace)
+    configuration, given = (basis.configuration, basis.answers) if basis else (None, {})
+    return start_run(
+        actor, workspace, purpose, configuration=configuration, given=given, request_key=request_key
+    )
+
+
+@transaction.atomic
+def archive_configuration(actor: User, configuration: ConfigurationVersion) -> None:
+    """Drop the files of an upload that nothing needs any more."""
+    require(actor, Action.ADMINISTER, configuration)
+    workspace = take_turn(configuration.workspace)
+    runs = [*workspace.runs.unfinished(), *workspace.runs.filter(pk=workspace.held_by_run)]
+    needed = {run.configuration for run in (*runs, last_applied(workspace)) if run}
+    if not configuration.is_upload or configuration in {*needed, uploads.current_configuration(workspace)}:
+        raise Refused(_("This configuration version is still in use."))
+    if not Upload.objects.filter(configuration=configuration).update(archive=b""):
+        raise Refused(_("This configuration version has no files."))
+    ConfigurationVersion.objects.filter(pk=configuration.pk).update(status=UploadStatus.ARCHIVED)
+    audit.record(actor, workspace.organization, "configuration.archive", workspace, id=configuration.pk)

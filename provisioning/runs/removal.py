@@ -1,0 +1,45 @@
+"""Deleting a workspace without a destroy run."""
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.models import User
+from core.roles import Action
+from provisioning.runs.gate import hold_notice, lock_notice
+from provisioning.runs.models import RUNNING
+from provisioning.runs.services import cancel
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import archive, take_turn
+
+
+def clear_the_way(actor: User, workspace: Workspace) -> None:
+    """Cancel the runs that wait. Call while it is the workspace's turn."""
+    if workspace.locked_by_id:
+        raise Refused(lock_notice(workspace))
+    if workspace.held_by_run:
+        raise Refused(hold_notice())
+    if workspace.runs.filter(status__in=RUNNING).exists():
+        raise Refused(_("A run is in progress. Let it finish, or cancel it, before you delete."))
+    for waiting in workspace.runs.unfinished().order_by("-number"):
+        cancel(actor, waiting)
+
+
+@transaction.atomic
+def remove(actor: User, workspace: Workspace, *, abandon_resources: bool = False) -> None:
+    """Archive it with its history. Only an ordinary workspace's resources can be left running."""
+    require(actor, Action.MANAGE if workspace.is_no_code else Action.ADMINISTER, workspace)
+    workspace = take_turn(workspace)
+    if workspace.archived_at:
+        return
+    clear_the_way(actor, workspace)
+    if archive(actor, workspace):
+        return
+    count = len(workspace.resources())
+    if workspace.is_no_code or not abandon_resources:
+        raise Refused(_("This workspace still manages resources (%d). Destroy them first.") % count)
+    Workspace.objects.filter(pk=workspace.pk).update(archived_at=timezone.now())
+    audit.record(actor, workspace.organization, "workspace.abandon", workspace, resources=count)

@@ -1,0 +1,119 @@
+"""Configuration versions that engineers upload to ordinary workspaces."""
+
+import hashlib
+import io
+from pathlib import Path
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.models import User
+from core.roles import Action
+from engine.errors import EngineError
+from engine.modules import archives
+from engine.modules.declarations import is_configuration
+from engine.modules.inspection import inspect_module
+from engine.scratch import scratch_folder
+from provisioning.workspaces.models import (
+    ConfigurationVersion,
+    ExecutionMode,
+    Upload,
+    UploadStatus,
+    Workspace,
+)
+from provisioning.workspaces.services import require_live, take_turn
+
+
+def require_remote(workspace: Workspace) -> None:
+    if workspace.execution_mode == ExecutionMode.LOCAL:
+        raise Refused(_("This workspace only stores state. Set its execution mode to remote to run it here."))
+
+
+@transaction.atomic
+def announce(
+    actor: User, workspace: Workspace, *, auto_queue_runs: bool, speculative: bool, provisional: bool
+) -> ConfigurationVersion:
+    """A configuration version that waits for its files."""
+    require(actor, Action.ADMINISTER, workspace)
+    require_live(workspace)
+    if workspace.is_no_code:
+        raise Refused(
+            _("This workspace was ordered from the catalog, so its configuration cannot be replaced.")
+        )
+    require_remote(workspace)
+    return workspace.configuration_versions.create(
+        status=UploadStatus.PENDING,
+        auto_queue_runs=auto_queue_runs,
+        speculative=speculative,
+        provisional=provisional,
+    )
+
+
+def receive(actor: User, configuration: ConfigurationVersion, archive: bytes) -> ConfigurationVersion:
+    """The same bytes may come twice. A configuration with faults is taken, and its run reports them."""
+    require(actor, Action.ADMINISTER, configuration)
+    workspace = configuration.workspace
+    upload = Upload(configuration=configuration, subfolder=workspace.working_directory)
+    upload.sha256 = hashlib.sha256(archive).hexdigest()
+    try:
+        with scratch_folder() as tree:
+            archives.unpack_configuration(io.BytesIO(archive), tree)
+            flaw = _read_into(upload, tree)
+    except EngineError as error:
+        waiting = ConfigurationVersion.objects.filter(pk=configuration.pk, status=UploadStatus.PENDING)
+        waiting.update(status=UploadStatus.ERRORED, error=str(error))
+        raise Refused(str(error)) from None
+    with transaction.atomic():
+        require_live(take_turn(workspace))
+        earlier = Upload.objects.filter(configuration=configuration).values_list("sha256", flat=True).first()
+        if earlier is None:
+            upload.save(force_insert=True)
+            configuration.status, configuration.error = UploadStatus.UPLOADED, flaw
+            configuration.save(update_fields=["status", "error"])
+            audit.record(
+                actor, workspace.organization, "configuration.upload", workspace, id=configuration.pk
+            )
+        elif earlier != upload.sha256:
+            raise Refused(_("This configuration version has other files already. Create a new one."))
+    configuration.refresh_from_db()
+    return configuration
+
+
+def _read_into(upload: Upload, tree: Path) -> str:
+    """Returns why OpenTofu cannot read it, if so."""
+    folder = tree / upload.subfolder
+    try:
+        # A destroy may come with no files at all.
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        raise EngineError(f"The working directory {upload.subfolder} is not a folder.") from None
+    upload.archive = archives.pack(tree)
+    try:
+        if any(map(is_configuration, folder.iterdir())):
+            upload.schema = inspect_module(tree, upload.subfolder).to_json()
+    except EngineError as error:
+        return str(error)
+    return ""
+
+
+def current_configuration(workspace: Workspace) -> ConfigurationVersion | None:
+    """The newest upload that is meant to be applied, or a saved plan's once that has been."""
+    if workspace.is_no_code:
+        return workspace.configuration
+    uploaded = workspace.configuration_versions.filter(status=UploadStatus.UPLOADED)
+    lasting = uploaded.filter(speculative=False, provisional=False) | uploaded.filter(
+        pk=workspace.configuration_id or ""
+    )
+    return lasting.order_by("-created_at").first()
+
+
+def download(actor: User, configuration: ConfigurationVersion) -> bytes:
+    require(actor, Action.ADMINISTER, configuration)
+    if configuration.status != UploadStatus.UPLOADED:
+        raise Refused(_("This configuration version has no files."))
+    workspace = configuration.workspace
+    audit.record(actor, workspace.organization, "configuration.download", workspace, id=configuration.pk)
+    return bytes(configuration.content().archive)
