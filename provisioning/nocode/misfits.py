@@ -12,7 +12,7 @@ from engine import values
 from engine.modules.schema import Input, Schema
 from engine.modules.types import Type
 from provisioning.nocode.form_settings import Settings
-from provisioning.nocode.questions import as_meant, option_type
+from provisioning.nocode.questions import as_meant, by_itself, option_type
 from provisioning.nocode.verdicts import faults_in
 from registry.models import ModuleVersion
 
@@ -101,7 +101,7 @@ def _condition_fault(name: str, variables: Settings, schema: Schema) -> str | No
 def _refused_values(variables: Settings, version: ModuleVersion) -> Iterator[Misfit]:
     """The engine tries one candidate of every variable at a time, against that variable's own rules."""
     inputs = {
-        name: replace(item, rules=[rule for rule in item.rules if rule.variables == [name]])
+        name: by_itself(item)
         for name, item in version.schema.inputs.items()
         if name in variables and not item.sensitive
     }

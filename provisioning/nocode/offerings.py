@@ -1,7 +1,8 @@
 """What admins do to offerings."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from django.db import transaction
 from django.utils.translation import gettext as _
@@ -15,10 +16,13 @@ from core.roles import Action
 from engine import values
 from engine.errors import EngineError
 from engine.modules.provider_blocks import provider_named_in
+from engine.modules.types import Type
 from provisioning.nocode.form_settings import LISTING, Settings, clean_settings, from_yaml, settings_of
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.misfits import Misfit, find_misfits
 from provisioning.nocode.models import Offering, ProviderConfiguration
+from provisioning.nocode.questions import option_type
+from provisioning.nocode.reading import converted
 from provisioning.workspaces import engines
 from registry.models import ModuleVersion, content_of
 
@@ -40,8 +44,17 @@ def shipped_settings(text: str) -> Settings:
         raise Refused(f"formwork.yaml: {refusal}", field="archive") from None
 
 
-def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offering:
-    """Enable no-code with this version, or move the pin to it. Settings carry over."""
+def offer(
+    actor: User,
+    version: ModuleVersion,
+    *,
+    enabled: bool = True,
+    options: Mapping[str, list[str]] | None = None,
+) -> Offering:
+    """Enable no-code with this version, or move the pin to it. Settings carry over.
+
+    `options` replaces those of the variables that it names.
+    """
     require(actor, Action.ADMINISTER, version)
     module = version.module
     offering = Offering.objects.filter(module=module).first()
@@ -56,6 +69,8 @@ def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offer
         engines.choose(offering.engine, version.schema.required_version)
     offering.version, offering.enabled = version, enabled
     offering.misfits = find_misfits(settings_of(offering), version)
+    if options:
+        _replace_options(offering, options)
     with transaction.atomic():
         if offering.pk:
             offering.save(update_fields=["version", "enabled", "variables", "outputs", "misfits"])
@@ -66,7 +81,23 @@ def offer(actor: User, version: ModuleVersion, *, enabled: bool = True) -> Offer
         audit.record(
             actor, module.organization, "offering.pin", offering, version=version.version, enabled=enabled
         )
+        if options:
+            audit.record(actor, module.organization, "offering.save_settings", offering)
     return offering
+
+
+@transaction.atomic
+def withdraw(actor: User, offering: Offering) -> None:
+    """One that has been ordered stays, disabled: its workspaces still use its settings."""
+    require(actor, Action.ADMINISTER, offering)
+    # Held, so that no order slips in between the look and the delete.
+    same = Offering.objects.select_for_update().filter(pk=offering.pk)
+    is_kept = bool(same) and offering.orders.exists()
+    audit.record(actor, offering.organization, "offering.withdraw", offering, kept=is_kept)
+    if is_kept:
+        same.update(enabled=False)
+    else:
+        same.delete()
 
 
 def save_settings(actor: User, offering: Offering, document: Settings) -> None:
@@ -183,6 +214,28 @@ def delete_provider_configuration(actor: User, configuration: ProviderConfigurat
         raise Refused(_("It is still used by: %(titles)s.") % {"titles": ", ".join(titles)})
     audit.record(actor, configuration.organization, "provider_configuration.delete", configuration)
     configuration.delete()
+
+
+def _replace_options(offering: Offering, options: Mapping[str, list[str]]) -> None:
+    """A value that stays keeps its label, and the variable keeps its other settings."""
+    variables, declared = dict(offering.variables), offering.version.schema.inputs
+    for name, texts in options.items():
+        own = dict(variables.get(name, {}))
+        single = option_type(declared[name].type) if name in declared else Type("dynamic")
+        earlier = {_option_text(single, option["value"]): option for option in own.pop("options", [])}
+        listed = {_option_text(single, text): {"value": converted(text, single)} for text in texts}
+        variables[name] = own | (
+            {"options": [earlier.get(t, new) for t, new in listed.items()]} if listed else {}
+        )
+    offering.variables = clean_settings({"variables": variables})["variables"]
+    misfits = find_misfits(settings_of(offering), offering.version)
+    if new := [misfit for misfit in misfits if misfit not in offering.misfits]:
+        raise SettingsRefused(new)
+    offering.misfits = misfits
+
+
+def _option_text(single: Type, value: Any) -> str:
+    return values.as_text(converted(value, single))
 
 
 def _take_up_new_names(offering: Offering, version: ModuleVersion) -> None:

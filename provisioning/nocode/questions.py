@@ -1,7 +1,7 @@
 """A module's inputs as questions, and the admin's rules about the answers."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from engine import values
 from engine.masking import Masker
 from engine.modules.schema import Input
 from engine.modules.types import Type
+from engine.programs import Program
 from engine.values import Values
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
@@ -60,6 +61,11 @@ def option_type(type_: Type) -> Type:
     return type_.element if type_.kind in ("list", "set") else type_
 
 
+def by_itself(variable: Input) -> Input:
+    """Without the rules that look at other inputs."""
+    return replace(variable, rules=[rule for rule in variable.rules if rule.variables == [variable.name]])
+
+
 def as_meant(type_: Type, value: Any) -> Any:
     """An admin's value in the input's type: 8.0 for a string is "8.0", which the engine would make "8"."""
     return type_.fit(value) if type_.fits(value) else value
@@ -85,7 +91,7 @@ class Questionnaire:
 
     @cached_property
     def known_inputs(self) -> Mapping[str, Input]:
-        return self.basis.configuration.module_version.schema.inputs if self.basis else {}
+        return self.basis.configuration.schema.inputs if self.basis else {}
 
     @cached_property
     def supplied(self) -> set[str]:
@@ -163,12 +169,24 @@ class Questionnaire:
         skipped = {*unreadable, *self._variables.set_in_environment, *(faults.keys() & self.questions.keys())}
         secrets = [answers[name] for name in self.secrets_among(answers)]
         masker = Masker([*self._variables.secrets, *secrets])
-        workspace = self.basis.workspace if self.basis else None
-        program = engine_of(workspace, self.engine, self.version.schema.required_version)
-        found = faults_in(self.version, from_admins | answers, unreadable=skipped, program=program)
+        found = faults_in(self.version, from_admins | answers, unreadable=skipped, program=self._program)
         for name, message in found.items():
             faults.setdefault(name, masker.mask(message))
         return Verdict(answers, faults)
+
+    def own_fault(self, name: str, value: Any, *, is_secret: bool) -> str | None:
+        """What is wrong with this answer, whatever the others are."""
+        question = self.questions[name]
+        if objection := self._admins_objection(question, {name: value}):
+            return objection
+        alone = replace(self.version.schema, inputs={name: by_itself(question.input)})
+        fault = faults_in(self.version, {name: value}, schema=alone, program=self._program).get(name)
+        return fault and Masker([value] * (is_secret or question.secret)).mask(fault)
+
+    @property
+    def _program(self) -> Program:
+        workspace = self.basis.workspace if self.basis else None
+        return engine_of(workspace, self.engine, self.version.schema.required_version)
 
     @cached_property
     def _variables(self) -> Effective:

@@ -4,7 +4,8 @@ The engine checks the answers before the transaction opens, so that it never hol
 Each request carries a key; sending the same one again returns the run that it made.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
@@ -19,14 +20,36 @@ from provisioning.nocode import standing
 from provisioning.nocode.models import Offering, Order
 from provisioning.nocode.questions import Questionnaire
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs.gate import hold_notice, lock_notice
-from provisioning.runs.models import RUNNING, Purpose, Run
-from provisioning.runs.services import action_to_queue, cancel, queue_run, run_for_request
+from provisioning.runs.models import Purpose, Run
+from provisioning.runs.removal import clear_the_way
+from provisioning.runs.services import (
+    USUAL,
+    RunOptions,
+    action_to_queue,
+    queue_run,
+    require_open_for_runs,
+    run_for_request,
+)
 from provisioning.variables.services import store_answers
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import archive, create_workspace, take_turn
 
 QUESTIONS_FOR = {Purpose.CHANGE: standing.change_questions, Purpose.UPGRADE: standing.upgrade_questions}
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a script can add to a request, and a form cannot."""
+
+    secret: Collection[str] = ()
+    # Faults that were found while reading the answers. They are reported with the rest.
+    faults: Mapping[str, str] = field(default_factory=dict)
+    options: RunOptions = USUAL
+    # Called in the request's transaction, just before its run is queued.
+    prepare: Callable[[Workspace], None] = lambda workspace: None
+
+
+NO_EXTRAS = Extras()
 
 
 def order(
@@ -39,6 +62,11 @@ def order(
     request_key: str,
     auto_apply: bool = True,
     team: Team | None = None,
+    engine: str = "",
+    description: str = "",
+    source_name: str = "",
+    source_url: str = "",
+    extras: Extras = NO_EXTRAS,
 ) -> Run:
     require(actor, Action.ORDER, offering)
     if not offering.projects_open_to(actor).filter(pk=project.pk).exists():
@@ -46,12 +74,23 @@ def order(
     if repeated := run_for_request(actor, request_key):
         return repeated
     questionnaire = standing.order_questions(offering, project)
-    accepted = _accepted(questionnaire, answers)
+    questionnaire.engine = engine or offering.engine
+    accepted = _accepted(questionnaire, answers, extras)
 
     def create() -> Run:
-        workspace = create_workspace(actor, project, name=name, auto_apply=auto_apply, team=team)
+        workspace = create_workspace(
+            actor,
+            project,
+            name=name,
+            auto_apply=auto_apply,
+            team=team,
+            engine=engine,
+            description=description,
+            source_name=source_name,
+            source_url=source_url,
+        )
         Order.objects.create(workspace=workspace, offering=offering)
-        return _queue(actor, workspace, Purpose.ORDER, questionnaire, accepted, request_key)
+        return _queue(actor, workspace, Purpose.ORDER, questionnaire, accepted, request_key, extras)
 
     return _once(actor, request_key, create)
 
@@ -64,25 +103,36 @@ def amend(
     answers: Values,
     request_key: str,
     retrying: Run | None = None,
+    extras: Extras = NO_EXTRAS,
 ) -> Run:
     """Change or upgrade. `answers` is the whole set: one that is left out goes back to its default."""
     require(actor, Action.MANAGE, workspace)
     if repeated := run_for_request(actor, request_key):
         return repeated
     questionnaire = questions_to_amend(workspace, purpose, retrying)
-    accepted = _accepted(questionnaire, answers)
+    accepted = _accepted(questionnaire, answers, extras)
 
     def create() -> Run:
         current = take_turn(workspace)
         now = QUESTIONS_FOR[purpose](current)
         if (now.version, now.basis) != (questionnaire.version, questionnaire.basis):
-            raise Refused(_("The workspace changed a moment ago. Check your answers and submit again."))
-        is_first = current.configuration_id is None and not current.runs.unfinished().exists()
+            raise changed_meanwhile()
+        is_first = current.configuration_id is None and not standing.under_way(current).exists()
         return _queue(
-            actor, current, Purpose.ORDER if is_first else purpose, questionnaire, accepted, request_key
+            actor,
+            current,
+            Purpose.ORDER if is_first else purpose,
+            questionnaire,
+            accepted,
+            request_key,
+            extras,
         )
 
     return _once(actor, request_key, create)
+
+
+def changed_meanwhile() -> Refused:
+    return Refused(_("The workspace changed a moment ago. Check your answers and submit again."))
 
 
 def questions_to_amend(workspace: Workspace, purpose: Purpose, retrying: Run | None) -> Questionnaire:
@@ -98,8 +148,10 @@ def purpose_of_retry(run: Run) -> Purpose:
 def can_be_retried(run: Run) -> bool:
     """Only the newest run: an older one would undo what came after it."""
     ended_badly = run.is_finished and not run.has_succeeded and not run.workspace.archived_at
-    newest = run.workspace.runs.exclude(purpose=Purpose.IMPORT).order_by("-number").values_list("pk").first()
-    return ended_badly and newest == (run.pk,)
+    # A retry is a whole change, which is more than these asked for.
+    is_partial = run.refresh_only or bool(run.targets)
+    newest = run.workspace.runs.in_turn().exclude(purpose=Purpose.IMPORT).order_by("-number")
+    return ended_badly and not is_partial and newest.values_list("pk").first() == (run.pk,)
 
 
 def retry(actor: User, run: Run) -> Run:
@@ -129,41 +181,48 @@ def destroy(
     if as_typed(typed_name).lower() != workspace.name.lower():
         raise Refused(_("Type the name exactly: %(name)s") % {"name": workspace.name}, field="name")
     needs_engine = purpose == Purpose.DESTROY or bool(workspace.resources())
-    ephemeral = _ephemeral_answers(standing.destroy_questions(workspace), answers) if needs_engine else {}
+    ephemeral = ephemeral_answers(workspace, answers) if needs_engine else {}
 
     def create() -> Run | None:
         current = take_turn(workspace)
-        basis = standing.destroy_questions(current).basis
-        assert basis is not None
+        require_open_for_runs(current)
         if purpose == Purpose.DELETE:
-            if current.locked_by_id:
-                raise Refused(lock_notice(current))
-            if current.held_by_run:
-                raise Refused(hold_notice())
-            if current.runs.filter(status__in=RUNNING).exists():
-                raise Refused(_("A run is in progress. Let it finish, or cancel it, before you delete."))
-            for waiting in current.runs.unfinished().order_by("-number"):
-                cancel(actor, waiting)
+            clear_the_way(actor, current)
             if archive(actor, current):
                 return None
-        wanted = basis.lasting_answers | ephemeral
-        secret = {*basis.secret_answers, *ephemeral}
-        return queue_run(
-            actor,
-            basis.configuration,
-            purpose,
-            answers=wanted,
-            secret_answers=secret,
-            request_key=request_key,
-        )
+        return queue_destroy(actor, current, purpose, ephemeral, request_key)
 
     with transaction.atomic():
         take_turn(workspace)
         return run_for_request(actor, request_key) or create()
 
 
-def _ephemeral_answers(questionnaire: Questionnaire, given: Values) -> Values:
+def queue_destroy(
+    actor: User,
+    workspace: Workspace,
+    purpose: Purpose,
+    ephemeral: Values,
+    key: str,
+    options: RunOptions = USUAL,
+) -> Run:
+    """Call while it is the workspace's turn."""
+    basis = standing.destroy_questions(workspace).basis
+    assert basis is not None
+    wanted, secret = basis.lasting_answers | ephemeral, {*basis.secret_answers, *ephemeral}
+    return queue_run(
+        actor,
+        basis.configuration,
+        purpose,
+        answers=wanted,
+        secret_answers=secret,
+        request_key=key,
+        options=options,
+    )
+
+
+def ephemeral_answers(workspace: Workspace, given: Values) -> Values:
     """Only these are checked: today's settings must not stand in the way of a destroy."""
+    questionnaire = standing.destroy_questions(workspace)
     ephemeral = {name for name, variable in questionnaire.version.schema.inputs.items() if variable.ephemeral}
     if not ephemeral:
         return {}
@@ -175,10 +234,11 @@ def _ephemeral_answers(questionnaire: Questionnaire, given: Values) -> Values:
     return {name: value for name, value in verdict.answers.items() if name in ephemeral}
 
 
-def _accepted(questionnaire: Questionnaire, given: Values) -> Values:
-    verdict = questionnaire.judge(given)
-    if verdict.faults:
-        raise AnswersRefused(verdict.faults)
+def _accepted(questionnaire: Questionnaire, given: Values, extras: Extras) -> Values:
+    questionnaire.also_secret |= set(extras.secret)
+    verdict = questionnaire.judge(given, extras.faults)
+    if faults := {**verdict.faults, **extras.faults}:
+        raise AnswersRefused(faults)
     return verdict.answers
 
 
@@ -189,14 +249,24 @@ def _queue(
     questionnaire: Questionnaire,
     answers: Values,
     key: str,
+    extras: Extras,
 ) -> Run:
+    extras.prepare(workspace)
     version, offering = questionnaire.version, workspace.order.offering
     configuration = workspace.configuration_versions.create(
         module_version=version, provider_blocks=offering.provider_blocks_for(version), engine=offering.engine
     )
     secret = questionnaire.secrets_among(answers)
-    run = queue_run(actor, configuration, purpose, answers=answers, secret_answers=secret, request_key=key)
-    if purpose == Purpose.ORDER:
+    run = queue_run(
+        actor,
+        configuration,
+        purpose,
+        answers=answers,
+        secret_answers=secret,
+        request_key=key,
+        options=extras.options,
+    )
+    if purpose == Purpose.ORDER and not run.plan_only:
         # Nothing has been applied yet, so there are no earlier answers to stand by.
         store_answers(workspace, run.lasting_answers, secret)
     return run

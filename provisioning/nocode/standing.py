@@ -13,13 +13,22 @@ from provisioning.workspaces.models import Workspace
 from registry.models import ModuleVersion
 
 
+def building_runs(workspace: Workspace) -> RunQuerySet:
+    """Newest first. A run that only plans changes nothing, so it has no part in where a workspace stands."""
+    return Run.objects.in_turn().filter(workspace=workspace, purpose__in=BUILDING).order_by("-number")
+
+
+def under_way(workspace: Workspace) -> RunQuerySet:
+    return Run.objects.in_turn().unfinished().filter(workspace=workspace)
+
+
 def applied_run(workspace: Workspace) -> Run | None:
-    return _building_runs(workspace).filter(status__in=SUCCEEDED).first()
+    return building_runs(workspace).filter(status__in=SUCCEEDED).first()
 
 
 def basis_run(workspace: Workspace) -> Run:
     """The answers to start from: the newest still on their way, else those applied, else the last tried."""
-    runs = _building_runs(workspace)
+    runs = building_runs(workspace)
     return runs.unfinished().first() or applied_run(workspace) or runs[0]
 
 
@@ -36,12 +45,17 @@ def order_questions(offering: Offering, project: Project) -> Questionnaire:
 
 def change_questions(workspace: Workspace) -> Questionnaire:
     require_open_for_runs(workspace)
-    if workspace.runs.unfinished().filter(purpose=Purpose.UPGRADE).exists():
+    if under_way(workspace).filter(purpose=Purpose.UPGRADE).exists():
         raise Refused(_("An upgrade is under way. Let it finish, or cancel it, before you make a change."))
+    return present_questions(workspace)
+
+
+def present_questions(workspace: Workspace) -> Questionnaire:
+    """What a change would ask, whether or not one can be made now."""
     basis, offering = basis_run(workspace), workspace.order.offering
     # An order that never succeeded is tried again on the version now on offer, which may be the fix.
     starts_afresh = basis.is_finished and not basis.has_succeeded and offering.enabled
-    return _questions(offering.version if starts_afresh else basis.configuration.module_version, basis)
+    return _questions(offering.version if starts_afresh else basis.configuration.published, basis)
 
 
 def upgrade_questions(workspace: Workspace) -> Questionnaire:
@@ -49,7 +63,7 @@ def upgrade_questions(workspace: Workspace) -> Questionnaire:
     version = upgrade_on_offer(workspace)
     if version is None:
         raise Refused(_("This workspace is already on the version on offer."))
-    if workspace.runs.unfinished().exists():
+    if under_way(workspace).exists():
         raise Refused(_("Another request is under way. Let it finish, or cancel it, before you upgrade."))
     return _questions(version, basis_run(workspace))
 
@@ -57,15 +71,11 @@ def upgrade_questions(workspace: Workspace) -> Questionnaire:
 def destroy_questions(workspace: Workspace) -> Questionnaire:
     """Destroying uses what last touched the resources, even if that run failed halfway."""
     require_open_for_runs(workspace)
-    runs = _building_runs(workspace)
+    runs = building_runs(workspace)
     basis = runs.filter(Q(apply_started_at__isnull=False) | Q(status__in=SUCCEEDED)).first() or runs[0]
-    return _questions(basis.configuration.module_version, basis)
+    return _questions(basis.configuration.published, basis)
 
 
 def _questions(version: ModuleVersion, basis: Run) -> Questionnaire:
     workspace, offering = basis.workspace, basis.workspace.order.offering
     return Questionnaire(version, offering.variables, workspace.project, basis, offering.engine)
-
-
-def _building_runs(workspace: Workspace) -> RunQuerySet:
-    return Run.objects.filter(workspace=workspace, purpose__in=BUILDING).order_by("-number")
