@@ -12,7 +12,7 @@ Row = TypeVar("Row", bound=models.Model)
 
 
 def can(actor: User, action: Action, row: models.Model) -> bool:
-    return _permitted(type(row), actor, action).filter(pk=row.pk).exists()
+    return _permitted(row._meta.model, actor, action).filter(pk=row.pk).exists()
 
 
 def require(actor: User, action: Action, row: models.Model) -> None:

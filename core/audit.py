@@ -15,3 +15,9 @@ def record(
         target_name=str(target),
         detail=detail,
     )
+
+
+def record_everywhere(user: User, action: str, **detail: Any) -> None:
+    """For a change to a person's own account, which concerns each of her organizations."""
+    for organization in Organization.objects.filter(memberships__user=user):
+        record(user, organization, action, user, **detail)

@@ -41,7 +41,7 @@ TLS_KEY = environment.file("FORMWORK_TLS_KEY")
 if TLS_CERTIFICATE or PUBLIC_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     # Engines, probes and scrapers may come by plain HTTP.
-    SECURE_REDIRECT_EXEMPT = ["^state/", "^healthz$", "^metrics$"]
+    SECURE_REDIRECT_EXEMPT = ["^state/", "^healthz$", "^metrics$", "^api/registry/v1/", "^signed/.+/download/"]
 if PUBLIC_URL.startswith("https://"):
     # Believed from anyone, since a client that forges it exposes only its own request.
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
@@ -51,6 +51,7 @@ if PUBLIC_URL.startswith("https://"):
 
 SIGN_IN_ATTEMPTS = environment.number("FORMWORK_SIGN_IN_ATTEMPTS", 10)
 TOKEN_DAYS = environment.number("FORMWORK_TOKEN_DAYS", 90)
+MAX_TOKEN_DAYS = max(environment.number("FORMWORK_MAX_TOKEN_DAYS", 731), TOKEN_DAYS)
 API_REQUESTS_PER_SECOND = environment.number("FORMWORK_API_REQUESTS_PER_SECOND", 100)
 METRICS_TOKEN = env.str("FORMWORK_METRICS_TOKEN", "").strip()
 SHUTDOWN_GRACE_SECONDS = env.int("FORMWORK_SHUTDOWN_GRACE_SECONDS", 10)
@@ -63,6 +64,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django.forms",
     "django_htmx",
+    "drf_spectacular_sidecar",
     "core",
     "registry",
     "provisioning.workspaces",
@@ -152,6 +154,13 @@ REST_FRAMEWORK = {
     "DEFAULT_METADATA_CLASS": None,
     "URL_FORMAT_OVERRIDE": None,
     "EXCEPTION_HANDLER": "portal.api.envelope.as_errors",
+    "DEFAULT_SCHEMA_CLASS": "portal.api.description.OperationSchema",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Formwork API",
+    "DESCRIPTION": "The part of HCP Terraform's API that Formwork serves. Bodies are JSON:API documents.",
+    "VERSION": "2",
+    "POSTPROCESSING_HOOKS": ["portal.api.description.add_shared_parts"],
 }
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", "")

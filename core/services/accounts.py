@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
@@ -12,10 +11,15 @@ from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 
 from core import audit
+from core.access import require_person
 from core.errors import Refused
 from core.identifiers import digest, new_secret
 from core.models import ApiToken, Installation, Organization, User
+from core.services import tokens
 from core.services.organizations import create_organization
+
+# So that reading through the API is not a write each time.
+USE_NOTED_EVERY = timedelta(minutes=5)
 
 
 def installation() -> Installation:
@@ -67,7 +71,7 @@ def change_password(actor: User, *, current_password: str, password: str) -> Non
     if not actor.check_password(current_password):
         raise Refused(_("This is not your current password."), field="current_password")
     _store_password(actor, password)
-    _audit_everywhere(actor, "user.change_password")
+    audit.record_everywhere(actor, "user.change_password")
 
 
 def account_of(email: str) -> User:
@@ -82,38 +86,37 @@ def account_of(email: str) -> User:
 def reset_password(email: str, password: str) -> None:
     user = account_of(email)
     _store_password(user, password)
-    _audit_everywhere(user, "user.reset_password")
+    audit.record_everywhere(user, "user.reset_password")
 
 
 @transaction.atomic
 def create_token(actor: User, description: str, days: int | None = None) -> str:
-    secret, stored = new_secret()
-    expires_at = timezone.now() + timedelta(days=days or settings.TOKEN_DAYS)
-    ApiToken.objects.create(user=actor, description=description, secret_digest=stored, expires_at=expires_at)
-    _audit_everywhere(actor, "user.create_token")
-    return secret
+    """For the operator, whom the limit on a token's life does not bind."""
+    require_person(actor)
+    return tokens.store(actor, actor, description, timezone.now() + timedelta(days) if days else None)[1]
 
 
 @transaction.atomic
 def revoke_tokens(actor: User) -> int:
-    _audit_everywhere(actor, "user.revoke_tokens")
+    audit.record_everywhere(actor, "user.revoke_tokens")
     return actor.tokens.all().delete()[0]
 
 
 def valid_token(secret: str) -> ApiToken | None:
-    tokens = ApiToken.objects.filter(user__is_active=True, expires_at__gt=timezone.now())
-    return tokens.filter(secret_digest=digest(secret)).select_related("user").first()
+    """It also notes the use."""
+    now = timezone.now()
+    valid = ApiToken.objects.filter(user__is_active=True, expires_at__gt=now)
+    token = valid.filter(secret_digest=digest(secret)).select_related("user").first()
+    if token and (token.last_used_at is None or now - token.last_used_at > USE_NOTED_EVERY):
+        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
 
 
 def _store_password(user: User, password: str) -> None:
+    require_person(user)
     try:
         validate_password(password, user)
     except ValidationError as error:
         raise Refused(" ".join(error.messages), field="password") from None
     user.set_password(password)
     user.save()
-
-
-def _audit_everywhere(actor: User, action: str) -> None:
-    for organization in Organization.objects.filter(memberships__user=actor):
-        audit.record(actor, organization, action, actor)

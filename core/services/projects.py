@@ -55,6 +55,23 @@ def revoke_role(actor: User, grant: Grant) -> None:
     grant.delete()
 
 
+@transaction.atomic
+def set_team_roles(actor: User, project: Project, team: Team, roles: set[Role]) -> Grant | None:
+    """Returns the team's oldest grant, which keeps its id for as long as the team has any role."""
+    require(actor, Action.ADMINISTER, project)
+    require_own(project.organization, team=team)
+    take_turn(project.organization)
+    grants = project.grants.filter(team=team).order_by("created_at")
+    if set(grants.values_list("role", flat=True)) != roles:
+        kept = list(grants.values("id", "created_at")[:1])
+        grants.delete()
+        for role in sorted(roles):
+            project.grants.create(team=team, role=role, **(kept.pop() if kept else {}))
+        detail = {"holder": team.name, "roles": sorted(roles)}
+        audit.record(actor, project.organization, "project.set_roles", project, **detail)
+    return grants.first()
+
+
 def _described(grant: Grant) -> dict[str, str]:
     # People choose their own names, so only an address says who it was.
     return {"holder": grant.user.email if grant.user else str(grant.team), "role": grant.role}

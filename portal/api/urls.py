@@ -2,15 +2,51 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from portal.api import account, organizations, projects, registry_modules, teams
+from portal.api import (
+    account,
+    configuration_versions,
+    locks,
+    nocode,
+    nocode_workspaces,
+    organizations,
+    outputs,
+    phases,
+    projects,
+    registry_modules,
+    registry_providers,
+    run_lists,
+    runs,
+    state_versions,
+    tags,
+    team_access,
+    teams,
+    tokens,
+    variables,
+    workspaces,
+)
 from portal.api.envelope import MEDIA_TYPE, error
 
 urlpatterns = [
+    *workspaces.routes,
+    *locks.routes,
+    *tags.routes,
+    *configuration_versions.routes,
+    *runs.routes,
+    *run_lists.routes,
+    *phases.routes,
+    *state_versions.routes,
+    *outputs.routes,
     *account.routes,
     *registry_modules.routes,
+    *registry_providers.routes,
     *organizations.routes,
     *projects.routes,
     *teams.routes,
+    *team_access.routes,
+    *tokens.routes,
+    *nocode.routes,
+    *nocode_workspaces.routes,
+    *variables.routes,
 ]
 
 

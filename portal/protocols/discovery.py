@@ -4,6 +4,8 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
+from portal.protocols import login
+
 SERVICES = {
     "modules.v1": "/api/registry/v1/modules/",
     "providers.v1": "/api/registry/v1/providers/",
@@ -15,4 +17,4 @@ SERVICES = {
 @login_not_required
 @require_safe
 def discovery(request: HttpRequest) -> JsonResponse:
-    return JsonResponse(SERVICES)
+    return JsonResponse({**SERVICES, "login.v1": login.description()})

@@ -17,6 +17,7 @@ from portal.web.views import (
     runs,
     states,
     system,
+    tokens,
     variables,
     workspaces,
 )
@@ -30,6 +31,11 @@ urlpatterns = [
     path("accounts/password/change/", accounts.password, name="password"),
     path("language/", login_not_required(set_language), name="set_language"),
     path("organizations/new/", accounts.new_organization, name="new_organization"),
+    # API tokens. The first address is the one that OpenTofu and Terraform print.
+    path("app/settings/tokens", tokens.own, name="tokens"),
+    path("app/<org>/api-tokens/", tokens.of_organization, name="organization_tokens"),
+    path("teams/<pk>/tokens/", tokens.of_team, name="team_tokens"),
+    path("tokens/<pk>/revoke/", tokens.revoke, name="revoke_token"),
     # Ordering
     path("app/<org>/catalog/", catalog.catalog, name="catalog"),
     path("catalog/<pk>/", catalog.item, name="catalog_item"),
@@ -57,6 +63,7 @@ urlpatterns = [
     path("strays/<pk>/dismiss/", recovery.dismiss_stray, name="dismiss_stray"),
     # Runs
     path("runs/<pk>/", runs.run, name="run"),
+    path("app/<org>/<workspace>/runs/<pk>", runs.as_the_cli_prints_it, name="run_from_cli"),
     path("runs/<pk>/log/", runs.log, name="run_log"),
     path("runs/<pk>/log.txt", runs.download_log, name="download_log"),
     path("runs/<pk>/confirm/", runs.confirm, name="confirm_run"),
@@ -68,6 +75,7 @@ urlpatterns = [
     # Registry and offerings
     path("app/<org>/registry/", registry.modules, name="modules"),
     path("app/<org>/registry/publish/", registry.publish, name="publish"),
+    path("app/<org>/registry/providers/", registry.private_providers, name="private_providers"),
     path("modules/<pk>/", registry.module, name="module"),
     path("modules/<pk>/versions/<version>/", registry.module_version, name="module_version"),
     path("modules/<pk>/versions/<version>/pin/", registry.pin, name="pin"),

@@ -75,7 +75,8 @@ def _rolled_back(send):
     writes = []
 
     def noting_writes(execute, sql, *rest):
-        if sql.startswith(("INSERT", "UPDATE", "DELETE")):
+        # Noting that a token was used changes nothing that a route is about.
+        if sql.startswith(("INSERT", "UPDATE", "DELETE")) and 'SET "last_used_at"' not in sql:
             writes.append(sql)
         return execute(sql, *rest)
 

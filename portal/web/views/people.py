@@ -1,9 +1,8 @@
 """An organization's members, invitations, teams and audit log."""
 
 from django import forms
-from django.conf import settings
 from django.contrib import messages
-from django.db.models import Count, Prefetch
+from django.db.models import Count, Prefetch, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -16,6 +15,7 @@ from core.access import can, find
 from core.models import AuditEvent, Grant, Invitation, Membership, Team, User
 from core.roles import Action, Role
 from core.services import invitations, organizations
+from portal.signed import absolute
 from portal.web.forms import Form, posted, row_field, rows_field
 from portal.web.pages import Request, organization_named, page, paged
 
@@ -59,7 +59,9 @@ def people(request: Request, org: str) -> HttpResponse:
         memberships=paged(request, memberships.order_by("user__email"), 100),
         invitations=organization.invitations.order_by("email"),
         now=timezone.now(),
-        teams=organization.teams.annotate(size=Count("members")).order_by("name"),
+        teams=organization.teams.annotate(
+            size=Count("members", filter=Q(members__is_service_account=False))
+        ).order_by("name"),
     )
 
 
@@ -72,7 +74,7 @@ def invite(request: Request, org: str) -> HttpResponse:
             path = reverse(
                 "invitation", args=[invitations.invite(request.user, organization, **form.cleaned_data)]
             )
-            link = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+            link = absolute(request, path)
             email = User.normalize_username(form.cleaned_data["email"])
             response = page(request, "people/invited.html", organization, link=link, email=email)
             response["Cache-Control"] = "no-store"
@@ -124,9 +126,7 @@ def team(request: Request, pk: str) -> HttpResponse:
 def _team_form(request: Request, team: Team) -> HttpResponse:
     organization = team.organization
     back = reverse("people", args=[organization.name])
-    form = TeamForm(
-        posted(request), initial={"name": team.name, "members": team.members.all() if team.pk else []}
-    )
+    form = TeamForm(posted(request), initial={"name": team.name, "members": team.people() if team.pk else []})
     form.choose_from(members=organizations.members_of(organization))
     if form.is_valid():
         with form.showing_refusals():
@@ -142,7 +142,10 @@ def _team_form(request: Request, team: Team) -> HttpResponse:
         section="people",
         back=back,
         delete_url=team.pk and reverse("delete_team", args=[team.pk]),
-        delete_question=_("Delete this team? Its members lose its roles and the workspaces shared with it."),
+        delete_question=_(
+            "Delete this team? Its API tokens stop working, and its members lose its roles and the "
+            "workspaces shared with it."
+        ),
     )
 
 
