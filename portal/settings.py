@@ -41,7 +41,13 @@ TLS_KEY = environment.file("FORMWORK_TLS_KEY")
 if TLS_CERTIFICATE or PUBLIC_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = LANGUAGE_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     # Engines, probes and scrapers may come by plain HTTP.
-    SECURE_REDIRECT_EXEMPT = ["^state/", "^healthz$", "^metrics$", "^api/registry/v1/", "^signed/.+/download/"]
+    SECURE_REDIRECT_EXEMPT = [
+        "^state/",
+        "^healthz$",
+        "^metrics$",
+        "^api/registry/v1/",
+        "^signed/.+/download/",
+    ]
 if PUBLIC_URL.startswith("https://"):
     # Believed from anyone, since a client that forges it exposes only its own request.
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")

@@ -1,0 +1,145 @@
+"""Ordering a workspace from a no-code module, and upgrading it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.urls import reverse
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import can, find
+from core.errors import Refused
+from core.identifiers import as_typed
+from core.models import Project
+from core.roles import Action
+from portal.api.resources import Body, Link, Reference, Resource, Text
+from portal.api.routing import operation, request_key, route
+from portal.api.variables import NewVariable
+from portal.api.workspace_resource import WorkspaceResource
+from provisioning.nocode import scripted, standing
+from provisioning.nocode.models import Offering
+from provisioning.runs import services as runs
+from provisioning.runs.models import Purpose, Run, Status
+from provisioning.variables.services import Sent
+from provisioning.workspaces.models import Workspace
+
+
+class WorkspaceUpgradeResource(Resource):
+    """An upgrade's id is that of its run."""
+
+    type_name = "workspace-upgrade"
+    status = serializers.ChoiceField(Status.values)
+    plan_url = serializers.SerializerMethodField()
+    workspace = Link("workspaces")
+
+    def get_plan_url(self, run: Run) -> str:
+        return self.request.build_absolute_uri(reverse("run", args=[run.pk]))
+
+
+class NewUpgrade(Body):
+    vars = NewVariable(many=True, required=False)
+
+
+class NewOrder(NewUpgrade):
+    name = serializers.CharField(max_length=200)
+    description = Text(4000)
+    auto_apply = serializers.BooleanField(default=False)
+    terraform_version = Text(100)
+    execution_mode = serializers.ChoiceField(["remote"], required=False, allow_blank=True)
+    agent_pool_id = Text(100)
+    source_name = Text(255)
+    source_url = Text(2000)
+    project = Reference(required=False, allow_blank=True)
+
+
+def _key(request: Request, is_over: Callable[[Run], bool], *more: object) -> str:
+    """A request that looks like an earlier one is its retry only until what that one made is over."""
+    key, earlier = request_key(request, *more), Run.objects.filter(created_by=request.user)
+    while (run := earlier.filter(request_key=key).first()) and "Idempotency-Key" not in request.headers:
+        if can(request.user, Action.VIEW, run) and not is_over(run):
+            break
+        key = request_key(request, run.pk)
+    return key
+
+
+def _variables(body: dict[str, Any]) -> list[Sent]:
+    return [Sent(**item) for item in body.get("vars", [])]
+
+
+@operation("Order a workspace", takes=NewOrder, returns=WorkspaceResource, for_organization_tokens=False)
+def order(request: Request, pk: str, body: dict[str, Any]) -> Workspace:
+    actor, name = request.user, as_typed(body["name"])
+    if Offering.objects.permitted(actor, Action.ADMINISTER).filter(pk=pk, enabled=False).exists():
+        raise Refused("This no-code module is not enabled. Set its “enabled” to true first.")
+    offering = find(Offering, actor, Action.ORDER, pk=pk)
+    if body.get("agent_pool_id"):
+        raise Refused("Formwork has no agent pools.", field="agent_pool_id")
+    if body.get("project"):
+        project = find(Project, actor, Action.ORDER, pk=body["project"])
+    else:
+        project = scripted.usual_project(actor, offering)
+
+    def is_over(run: Run) -> bool:
+        is_going = standing.under_way(run.workspace).filter(purpose=Purpose.DELETE).exists()
+        return is_going or run.workspace.archived_at is not None or run.workspace.name != name
+
+    # Counted, so that a pipeline that orders and deletes every night does not walk through all its nights.
+    deleted = offering.organization.workspaces.filter(name=name).exclude(archived_at=None).count()
+    details = ("terraform_version", "description", "source_name", "source_url")
+    return scripted.order(
+        actor,
+        offering,
+        project,
+        name=name,
+        variables=_variables(body),
+        request_key=_key(request, is_over, deleted),
+        auto_apply=body["auto_apply"],
+        **{detail: body[detail] for detail in details if detail in body},
+    ).workspace
+
+
+@operation(
+    "Plan an upgrade to the pinned version",
+    takes=NewUpgrade,
+    returns=WorkspaceUpgradeResource,
+    for_organization_tokens=False,
+)
+def upgrade(request: Request, pk: str, workspace: str, body: dict[str, Any]) -> Run:
+    found = find(Workspace, request.user, Action.MANAGE, pk=workspace, order__offering=pk, archived_at=None)
+
+    def is_over(run: Run) -> bool:
+        return run.is_finished and (not run.has_succeeded or standing.upgrade_on_offer(found) is not None)
+
+    key = _key(request, is_over, found.order.offering.version_id)
+    return scripted.upgrade(request.user, found, variables=_variables(body), request_key=key)
+
+
+def _upgrade(request: Request, action: Action, pk: str, workspace: str, run: str) -> Run:
+    named = {"pk": run, "workspace": workspace, "workspace__order__offering": pk}
+    return find(Run, request.user, action, purpose=Purpose.UPGRADE, **named)
+
+
+@operation("Read an upgrade", returns=WorkspaceUpgradeResource)
+def read_upgrade(request: Request, **address: str) -> Run:
+    return _upgrade(request, Action.VIEW, **address)
+
+
+@operation(
+    "Confirm an upgrade", returns=WorkspaceUpgradeResource, conflicts=True, for_organization_tokens=False
+)
+def confirm_upgrade(request: Request, **address: str) -> Run:
+    run = _upgrade(request, Action.DECIDE, **address)
+    if run.status in (Status.PENDING, Status.PLAN_QUEUED, Status.PLANNING):
+        raise Refused("The plan is not ready. Wait until the upgrade's status is “planned”.")
+    # One that changes no resource has finished by itself, and scripts confirm it all the same.
+    if not run.has_succeeded:
+        runs.confirm(request.user, run)
+    return Run.objects.get(pk=run.pk)
+
+
+_UPGRADE = "no-code-modules/<pk>/workspaces/<workspace>/upgrade"
+routes = [
+    route("no-code-modules/<pk>/workspaces", "api_orders", post=order),
+    route(_UPGRADE, "api_upgrades", post=upgrade),
+    route(f"{_UPGRADE}/<run>", "api_upgrade", get=read_upgrade, post=confirm_upgrade),
+]
