@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from core.errors import NotPermitted
+from core.models import User
 
 
 def absolute(request: HttpRequest, path: str) -> str:
@@ -25,3 +26,10 @@ def claim_in(ticket: str, route: str, lifetime: timedelta) -> Any:
         return signing.loads(ticket, salt=route, max_age=lifetime)
     except signing.BadSignature:
         raise NotPermitted from None
+
+
+def holder(user_id: str) -> User:
+    """A link acts for the person who was given it, for as long as she may."""
+    if (user := User.objects.filter(pk=user_id, is_active=True).first()) is None:
+        raise NotPermitted
+    return user

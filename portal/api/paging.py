@@ -14,7 +14,10 @@ USUAL_SIZE, LARGEST_SIZE = 20, 100
 
 def page_of(request: Request, rows: Any) -> tuple[list[Any], dict[str, Any]]:
     """The rows of the page asked for, and the reply's `links` and `meta`."""
-    number, size = _number(request, NUMBER) or 1, min(_number(request, SIZE) or USUAL_SIZE, LARGEST_SIZE)
+    number, size = (
+        whole_number(request, NUMBER) or 1,
+        min(whole_number(request, SIZE) or USUAL_SIZE, LARGEST_SIZE),
+    )
     count = rows.count() if isinstance(rows, QuerySet) else len(rows)
     last = max(math.ceil(count / size), 1)
     before, after = number - 1 or None, number + 1 if number < last else None
@@ -27,7 +30,7 @@ def page_of(request: Request, rows: Any) -> tuple[list[Any], dict[str, Any]]:
     }
 
 
-def _number(request: Request, name: str) -> int:
+def whole_number(request: Request, name: str) -> int:
     text = request.query_params.get(name) or "0"
     if not (text.isascii() and text.isdecimal() and len(text) < 10):
         raise ParseError(f"{name} must be a whole number.")

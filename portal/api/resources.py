@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
+from django.db.models import QuerySet
 from rest_framework import exceptions, serializers
 
 from core.models import User
@@ -19,13 +20,19 @@ class Link(serializers.Field):
     """A relationship, which `include` can follow.
 
     `find(row, actor)` gives what the actor may see of it. Without one it is the row's foreign key.
+    If it is `keyed`, the row has the id at hand all the same.
     """
 
     def __init__(
-        self, to: str, find: Callable[[Any, User], Any] | None = None, *, many: bool = False
+        self,
+        to: str,
+        find: Callable[[Any, User], Any] | None = None,
+        *,
+        many: bool = False,
+        keyed: bool = False,
     ) -> None:
         super().__init__(read_only=True, source="*")
-        self.to, self.find, self.many = to, find, many
+        self.to, self.find, self.many, self.keyed = to, find, many, keyed
 
     def rows(self, row: Any) -> list[Any]:
         found = self.find(row, self.parent.actor) if self.find else getattr(row, self.field_name)
@@ -33,7 +40,7 @@ class Link(serializers.Field):
 
     def to_representation(self, row: Any) -> Document:
         identify = BY_TYPE.get(self.to, Resource).identify
-        if self.find is None and identify is Resource.identify and not self.many:
+        if self.keyed or (self.find is None and identify is Resource.identify and not self.many):
             ids = list(filter(None, [getattr(row, f"{self.field_name}_id")]))
         else:
             ids = [identify(related) for related in self.rows(row)]
@@ -80,6 +87,10 @@ class Resource(serializers.Serializer):
     def links(self, row: Any) -> dict[str, str]:
         return {}
 
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        """The same rows, with whatever is cheaper to fetch for all of them at once."""
+        return rows
+
     def to_representation(self, row: Any) -> Document:
         document: Document = {"id": self.identify(row), "type": self.type_name}
         document |= {"attributes": {}, "relationships": {}, "links": self.links(row)}
@@ -104,8 +115,14 @@ class Resource(serializers.Serializer):
             related = {BY_TYPE[link.to].identify(item): item for row in rows for item in link.rows(row)}
             if related:
                 resource = BY_TYPE[link.to](context=self.context)
-                yield from map(resource.to_representation, related.values())
-                yield from resource.included(list(related.values()), filter(None, [rest]))
+                loaded = resource.loaded(list(related.values()))
+                yield from map(resource.to_representation, loaded)
+                yield from resource.included(loaded, filter(None, [rest]))
+
+
+def in_order(rows: list[Any], queryset: QuerySet[Any]) -> list[Any]:
+    found = queryset.in_bulk([row.pk for row in rows])
+    return [found[row.pk] for row in rows]
 
 
 class Reference(serializers.CharField):

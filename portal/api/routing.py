@@ -1,6 +1,5 @@
 """Plain functions as API operations. One declaration reads the body, shapes the reply and describes both."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpResponseBase
 from django.urls import URLPattern, path
+from django.utils.crypto import salted_hmac
 from rest_framework import exceptions, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -77,6 +77,7 @@ class Operation:
         document: Document = {}
         if self.many and self.paged:
             rows, document = page_of(request, result)
+        rows = resource.loaded(rows)
         data = [resource.to_representation(row) for row in rows]
         if paths:
             included = {(item["type"], item["id"]): item for item in resource.included(rows, paths)}
@@ -109,4 +110,5 @@ def listed(request: Request, name: str) -> list[str]:
 def request_key(request: Request, *more: object) -> str:
     """Equal for a request and its retries: by `Idempotency-Key`, or else by the body and `more`."""
     same = request.headers.get("Idempotency-Key") or [request.data, *more]
-    return hashlib.sha256(values.dumps([request.path, same]).encode()).hexdigest()
+    # Keyed, because the body may hold a guessable secret.
+    return salted_hmac("request key", values.dumps([request.path, same]), algorithm="sha256").hexdigest()

@@ -33,13 +33,15 @@ class Results:
 
 
 def results_of(actor: User, workspace: Workspace) -> Results | None:
-    state, offering = workspace.current_state(), workspace.order.offering
-    if state is None or workspace.configuration is None or not (state.outputs or state.resources):
+    state, applied = workspace.current_state(), workspace.configuration
+    if state is None or (workspace.is_no_code and applied is None) or not (state.outputs or state.resources):
         return None
-    described = {
-        output.name: output.description for output in workspace.configuration.module_version.schema.outputs
-    }
+    described = {output.name: output.description for output in applied.schema.outputs} if applied else {}
+    offering = workspace.order.offering if workspace.is_no_code else None
+    labels = {name: name for name in state.outputs}
     stored = {name: state.outputs[name] for name in (*described, *state.outputs) if name in state.outputs}
+    if offering:
+        labels = arranged(list(stored), offering.outputs)
     outputs = [
         ShownOutput(
             name=name,
@@ -48,13 +50,14 @@ def results_of(actor: User, workspace: Workspace) -> Results | None:
             sensitive=stored[name]["sensitive"],
             text="" if stored[name]["sensitive"] else text_to_copy(stored[name]["value"]),
         )
-        for name, label in arranged(list(stored), offering.outputs).items()
+        for name, label in labels.items()
     ]
     quotable = {
         name: _("(hidden)") if item["sensitive"] else text_to_copy(item["value"])
         for name, item in stored.items()
     }
-    return Results(outputs, with_outputs(offering.next_steps, quotable), can(actor, Action.REVEAL, workspace))
+    next_steps = with_outputs(offering.next_steps if offering else "", quotable)
+    return Results(outputs, next_steps, can(actor, Action.REVEAL, workspace))
 
 
 def arranged(names: list[str], settings: Settings) -> dict[str, str]:

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from provisioning.runs.models import Purpose, Run, Status
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import ExecutionMode, Workspace
 
 PURPOSES = {
     Purpose.ORDER: gettext_lazy("Order"),
@@ -18,6 +18,7 @@ PURPOSES = {
     Purpose.DELETE: gettext_lazy("Delete"),
     Purpose.DESTROY: gettext_lazy("Destroy"),
     Purpose.IMPORT: gettext_lazy("Import"),
+    Purpose.APPLY: gettext_lazy("Run"),
 }
 _ICONS = {
     "busy": "loader-circle",
@@ -41,7 +42,9 @@ class Badge:
 def run_badge(run: Run) -> Badge:
     if run.stop_requested_at and not run.is_finished:
         return Badge(_("Stopping"), "busy")
-    if run.is_destroy:
+    if run.plan_only:
+        checking, working, done = _("Checking what would change"), "", _("Planned")
+    elif run.is_destroy:
         checking, working, done = _("Checking what will be deleted"), _("Deleting"), _("Deleted")
     elif run.purpose == Purpose.IMPORT:
         checking, working, done = _("Preparing"), _("Importing"), _("Imported")
@@ -83,12 +86,16 @@ def run_headline(run: Run) -> Badge:
     return Badge(_("%(doing)s %(number)d of %(total)d") % place, badge.tone)
 
 
-def workspace_badge(workspace: Workspace, run: Run) -> Badge:
+def workspace_badge(workspace: Workspace, run: Run | None) -> Badge:
     """`run` is the one that `leading_runs` gives."""
     if workspace.archived_at:
         return Badge(_("Deleted"), "quiet")
     if workspace.held_by_run:
         return Badge(_("Waiting for an admin"), "act")
+    if workspace.execution_mode == ExecutionMode.LOCAL:
+        return Badge(_("State only"), "quiet")
+    if run is None:
+        return Badge(_("No runs yet"), "quiet")
     if run.is_destroy and run.has_succeeded:
         return Badge(_("Destroyed"), "quiet")
     if run.status == Status.ERRORED and run.purpose != Purpose.ORDER:
@@ -101,7 +108,7 @@ def leading_runs(workspaces: Iterable[Workspace]) -> dict[str, Run]:
 
     That is the one under way, else the last that had an effect or failed, else the last.
     """
-    own = Run.objects.filter(workspace=OuterRef("pk")).exclude(purpose=Purpose.IMPORT)
+    own = Run.objects.in_turn().filter(workspace=OuterRef("pk")).exclude(purpose=Purpose.IMPORT)
     harmless = Q(status__in=(Status.DISCARDED, Status.CANCELED), apply_started_at=None)
     candidates = (
         own.unfinished().order_by("number"),

@@ -10,10 +10,11 @@ from core.models import User
 from core.roles import Action
 from engine.values import Values
 from provisioning.runs.models import Purpose, Run
+from provisioning.runs.removal import clear_the_way
 from provisioning.runs.services import USUAL, RunOptions, queue_run, run_for_request
 from provisioning.workspaces import uploads
 from provisioning.workspaces.models import ConfigurationVersion, Upload, UploadStatus, Workspace
-from provisioning.workspaces.services import take_turn
+from provisioning.workspaces.services import archive, take_turn
 
 
 @transaction.atomic
@@ -59,8 +60,8 @@ def start_run(
     )
 
 
-def receive_and_run(actor: User, configuration: ConfigurationVersion, archive: bytes) -> None:
-    configuration = uploads.receive(actor, configuration, archive)
+def receive_and_run(actor: User, configuration: ConfigurationVersion, files: bytes) -> None:
+    configuration = uploads.receive(actor, configuration, files)
     if configuration.auto_queue_runs and not configuration.provisional:
         start_run(
             actor,
@@ -78,8 +79,17 @@ def last_applied(workspace: Workspace) -> Run | None:
     return touched.order_by("-number").first()
 
 
-def destroy(actor: User, workspace: Workspace, purpose: Purpose, *, request_key: str) -> Run:
-    """With the configuration and variables that made the resources."""
+@transaction.atomic
+def destroy(actor: User, workspace: Workspace, purpose: Purpose, *, request_key: str) -> Run | None:
+    """With the configuration and variables that made the resources. None if it was archived at once."""
+    require(actor, Action.ADMINISTER, workspace)
+    workspace = take_turn(workspace)
+    if repeated := run_for_request(actor, request_key):
+        return repeated
+    if purpose == Purpose.DELETE:
+        clear_the_way(actor, workspace)
+        if archive(actor, workspace):
+            return None
     basis = last_applied(workspace)
     configuration, given = (basis.configuration, basis.answers) if basis else (None, {})
     return start_run(

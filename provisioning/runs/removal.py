@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import Refused
+from core.identifiers import as_typed
 from core.models import User
 from core.roles import Action
 from provisioning.runs.gate import hold_notice, lock_notice
@@ -14,6 +15,11 @@ from provisioning.runs.models import RUNNING
 from provisioning.runs.services import cancel
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import archive, take_turn
+
+
+def require_typed_name(workspace: Workspace, typed: str) -> None:
+    if as_typed(typed).lower() != workspace.name.lower():
+        raise Refused(_("Type the name exactly: %(name)s") % {"name": workspace.name}, field="name")
 
 
 def clear_the_way(actor: User, workspace: Workspace) -> None:

@@ -142,9 +142,9 @@ def download_state(actor: User, state: StateVersion) -> bytes:
     return bytes(state.content)
 
 
-def reveal_output(actor: User, workspace: Workspace, name: str) -> Any:
+def reveal_output(actor: User, workspace: Workspace, name: str, state: StateVersion | None = None) -> Any:
     require(actor, Action.REVEAL, workspace)
-    state = workspace.current_state()
+    state = state or workspace.current_state()
     if state is None or name not in state.outputs:
         raise NotPermitted
     audit.record(actor, workspace.organization, "output.reveal", workspace, output=name)

@@ -52,7 +52,7 @@ def lines_to_review(questionnaire: Questionnaire, given: Values) -> tuple[list[L
 
 def lines_of_run(run: Run, settings: Settings) -> list[Line]:
     """What was answered. Values that the admin fixed are not the requester's business."""
-    inputs, lines = run.configuration.module_version.schema.inputs, []
+    inputs, lines = run.configuration.schema.inputs, []
     for name in run.answers:
         own = settings.get(name, {})
         if "fixed" not in own and not inputs[name].ephemeral:

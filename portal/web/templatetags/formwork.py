@@ -38,7 +38,7 @@ def icon(name: str) -> SafeString:
 
 @register.filter
 def purpose(run: Run) -> str:
-    return str(statuses.PURPOSES[Purpose(run.purpose)])
+    return _("Plan only") if run.plan_only else str(statuses.PURPOSES[Purpose(run.purpose)])
 
 
 @register.filter

@@ -1,6 +1,7 @@
 """Delete, and the admins' plain destroy."""
 
 import secrets
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -8,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
-from core.access import find
+from core.access import find, require
 from core.roles import Action
 from portal.web.answers.fragments import fragment_for
 from portal.web.answers.journey import Journey
@@ -16,9 +17,13 @@ from portal.web.forms import Form, posted
 from portal.web.pages import Request, page
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs.models import Purpose
+from provisioning.runs import ordinary
+from provisioning.runs.models import Purpose, Run
+from provisioning.runs.removal import require_typed_name
 from provisioning.runs.services import run_for_request
 from provisioning.workspaces.models import Workspace
+
+_TEMPLATE = "ordering/delete.html"
 
 
 class ConfirmationForm(Form):
@@ -39,8 +44,10 @@ def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpRe
         return redirect("run", repeated.pk)
     if workspace.archived_at:
         return redirect("workspace", workspace.pk)
+    if not workspace.is_no_code:
+        return _confirm_ordinary(request, workspace, purpose)
     questionnaire, resources = standing.destroy_questions(workspace), workspace.resources()
-    journey = Journey(request, workspace.organization, "ordering/delete.html")
+    journey = Journey(request, workspace.organization, _TEMPLATE)
     answers = journey.answer_form(questionnaire, questionnaire.held)
     needs_engine = resources or purpose == Purpose.DESTROY
     answers.only = {
@@ -48,8 +55,7 @@ def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpRe
     }
     if request.htmx and (fragment := fragment_for(answers)):
         return fragment
-    form = ConfirmationForm(posted(request))
-    form.fields["name"].label = _("To confirm, type %(name)s") % {"name": workspace.name}
+    form = _form(request, workspace)
     if form.is_valid() and not journey.pressed and answers.is_readable():
         with form.showing_refusals():
             try:
@@ -65,10 +71,35 @@ def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpRe
             except AnswersRefused as refusal:
                 answers.add_faults(refusal.faults)
             else:
-                if run is None:
-                    messages.success(
-                        request, _("Deleted. It had no resources, so there was nothing to destroy.")
-                    )
-                return redirect("run", run.pk) if run else redirect("workspace", workspace.pk)
-    context = {"workspace": workspace, "resources": resources, "keeps_workspace": purpose == Purpose.DESTROY}
-    return page(request, journey.template, workspace.organization, form=form, answers=answers, **context)
+                return _onward(request, workspace, run)
+    return _ask(request, workspace, purpose, form=form, answers=answers)
+
+
+def _confirm_ordinary(request: Request, workspace: Workspace, purpose: Purpose) -> HttpResponse:
+    require(request.user, Action.ADMINISTER, workspace)
+    form = _form(request, workspace)
+    if form.is_valid():
+        with form.showing_refusals():
+            require_typed_name(workspace, form.cleaned_data["name"])
+            key = form.cleaned_data["request_key"]
+            return _onward(
+                request, workspace, ordinary.destroy(request.user, workspace, purpose, request_key=key)
+            )
+    return _ask(request, workspace, purpose, form=form, answers=None)
+
+
+def _form(request: Request, workspace: Workspace) -> ConfirmationForm:
+    form = ConfirmationForm(posted(request))
+    form.fields["name"].label = _("To confirm, type %(name)s") % {"name": workspace.name}
+    return form
+
+
+def _ask(request: Request, workspace: Workspace, purpose: Purpose, **context: Any) -> HttpResponse:
+    context |= {"resources": workspace.resources(), "keeps_workspace": purpose == Purpose.DESTROY}
+    return page(request, _TEMPLATE, workspace.organization, workspace=workspace, **context)
+
+
+def _onward(request: Request, workspace: Workspace, run: Run | None) -> HttpResponse:
+    if run is None:
+        messages.success(request, _("Deleted. It had no resources, so there was nothing to destroy."))
+    return redirect("run", run.pk) if run else redirect("workspace", workspace.pk)

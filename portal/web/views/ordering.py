@@ -103,15 +103,19 @@ def order(request: Request, pk: str) -> HttpResponse:
 
 
 def change(request: Request, pk: str) -> HttpResponse:
-    return _amend(request, find(Workspace, request.user, Action.MANAGE, pk=pk), Purpose.CHANGE)
+    return _amend(
+        request, find(Workspace, request.user, Action.MANAGE, pk=pk, is_no_code=True), Purpose.CHANGE
+    )
 
 
 def upgrade(request: Request, pk: str) -> HttpResponse:
-    return _amend(request, find(Workspace, request.user, Action.MANAGE, pk=pk), Purpose.UPGRADE)
+    return _amend(
+        request, find(Workspace, request.user, Action.MANAGE, pk=pk, is_no_code=True), Purpose.UPGRADE
+    )
 
 
 def edit_and_retry(request: Request, pk: str) -> HttpResponse:
-    run = find(Run, request.user, Action.MANAGE, pk=pk)
+    run = find(Run, request.user, Action.MANAGE, pk=pk, workspace__is_no_code=True)
     if run.is_destroy:
         return redirect(f"{run.purpose}_workspace", run.workspace_id)
     return _amend(request, run.workspace, requests.purpose_of_retry(run), run)
@@ -133,7 +137,7 @@ def _amend(
     context: dict[str, Any] = {"workspace": workspace, "offering": offering, "version": questionnaire.version}
     answers = journey.answer_form(questionnaire, start)
     if purpose == Purpose.UPGRADE and workspace.configuration:
-        applied = workspace.configuration.module_version
+        applied = workspace.configuration.published
         context |= {
             "applied": applied,
             "differences": differences(offering, applied.schema, questionnaire.version.schema),

@@ -15,7 +15,7 @@ from portal.web.pages import Request, page, paged
 from portal.web.statuses import run_headline
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs import services
+from provisioning.runs import ordinary, services
 from provisioning.runs.models import BUILDING, RUNNING, Run, Status
 from provisioning.runs.waiting import why_it_waits
 from provisioning.workspaces.engines import title_of
@@ -38,7 +38,8 @@ def run(request: Request, pk: str) -> HttpResponse:
     moment = str(zlib.crc32(repr(news).encode()))
     if request.htmx and request.GET.get("seen") == moment:
         return HttpResponse(status=204)
-    is_current = run.has_succeeded and standing.applied_run(workspace) == run
+    applied = standing.applied_run if workspace.is_no_code else ordinary.last_applied
+    is_current = run.has_succeeded and applied(workspace) == run
     return page(
         request,
         "runs/live.html" if request.htmx else "runs/run.html",
@@ -59,9 +60,14 @@ def run(request: Request, pk: str) -> HttpResponse:
         is_stopping=run.status in RUNNING and run.stop_requested_at and not run.kill_requested_at,
         can_cancel=can(request.user, services.action_to_cancel(run), run),
         can_decide=run.status == Status.PLANNED and can(request.user, services.action_to_decide(run), run),
-        can_retry=requests.can_be_retried(run)
+        can_retry=workspace.is_no_code
+        and requests.can_be_retried(run)
         and can(request.user, services.action_to_queue(run.purpose), run),
     )
+
+
+def as_the_cli_prints_it(request: Request, org: str, workspace: str, pk: str) -> HttpResponse:
+    return redirect("run", find(Run, request.user, Action.VIEW, pk=pk).pk)
 
 
 def log(request: Request, pk: str) -> HttpResponse:
@@ -111,8 +117,9 @@ def force_cancel(request: Request, pk: str) -> HttpResponse:
 
 @require_POST
 def retry(request: Request, pk: str) -> HttpResponse:
+    failed = find(Run, request.user, Action.MANAGE, pk=pk, workspace__is_no_code=True)
     try:
-        return redirect("run", requests.retry(request.user, find(Run, request.user, Action.MANAGE, pk=pk)).pk)
+        return redirect("run", requests.retry(request.user, failed).pk)
     except AnswersRefused:
         messages.info(request, _("Some answers need another look before this can be tried again."))
         return redirect("edit_and_retry", pk)

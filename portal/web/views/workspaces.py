@@ -1,4 +1,5 @@
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import messages
@@ -17,6 +18,7 @@ from core.identifiers import as_typed
 from core.models import Project
 from core.roles import Action
 from core.services.organizations import members_of
+from portal.signed import absolute
 from portal.web.answers.summary import lines_of_run
 from portal.web.engine_field import engine_field
 from portal.web.forms import Form, posted, row_field
@@ -31,6 +33,15 @@ from provisioning.workspaces import services
 from provisioning.workspaces.models import Workspace
 
 _RECENT_RUNS = 5
+_CLOUD_BLOCK = """terraform {
+  cloud {
+    hostname     = "%s"
+    organization = "%s"
+    workspaces {
+      name = "%s"
+    }
+  }
+}"""
 
 
 class SettingsForm(Form):
@@ -43,13 +54,13 @@ class SettingsForm(Form):
 
 def workspace_page(request: Request, template: str, workspace: Workspace, **context: Any) -> HttpResponse:
     """A page under the workspace's heading and tabs."""
-    leading = leading_runs([workspace])[workspace.pk]
+    leading = leading_runs([workspace]).get(workspace.pk)
     return page(
         request,
         template,
         workspace.organization,
         workspace=workspace,
-        offering=workspace.order.offering,
+        offering=workspace.order.offering if workspace.is_no_code else None,
         leading=leading,
         badge=workspace_badge(workspace, leading),
         can_manage=can(request.user, Action.MANAGE, workspace) and not workspace.archived_at,
@@ -76,7 +87,12 @@ def workspaces(request: Request, org: str) -> HttpResponse:
         organization,
         workspaces=shown,
         rows=[
-            (item, workspace_badge(item, leading[item.pk]), standing.upgrade_on_offer(item)) for item in shown
+            (
+                item,
+                workspace_badge(item, leading.get(item.pk)),
+                item.is_no_code and standing.upgrade_on_offer(item),
+            )
+            for item in shown
         ],
         projects=Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization),
     )
@@ -86,11 +102,19 @@ def workspace(request: Request, pk: str) -> HttpResponse:
     workspace = find(Workspace, request.user, Action.VIEW, pk=pk)
     if request.htmx:
         # The overview polls while a run is under way, and reloads when that run moves on.
-        leading = leading_runs([workspace])[pk]
-        is_same = request.GET.get("seen") == f"{leading.pk}.{leading.status}"
+        leading = leading_runs([workspace]).get(pk)
+        is_same = leading and request.GET.get("seen") == f"{leading.pk}.{leading.status}"
         return HttpResponse(status=204) if is_same else HttpResponseClientRefresh()
-    applied, recent = standing.applied_run(workspace), list(_history(workspace)[:_RECENT_RUNS])
-    newest = _history(workspace).exclude(purpose=Purpose.IMPORT)[0]
+    shown = {
+        "results": results_of(request.user, workspace),
+        "resources": paged(request, workspace.resources(), 50),
+        "runs": list(_history(workspace)[:_RECENT_RUNS]),
+    }
+    if not workspace.is_no_code:
+        block = _cloud_block(request, workspace)
+        return workspace_page(request, "workspaces/ordinary.html", workspace, cloud_block=block, **shown)
+    applied = standing.applied_run(workspace)
+    newest = _history(workspace).in_turn().exclude(purpose=Purpose.IMPORT)[0]
     answered = applied or standing.basis_run(workspace)
     return workspace_page(
         request,
@@ -99,11 +123,17 @@ def workspace(request: Request, pk: str) -> HttpResponse:
         applied=applied,
         version=answered.configuration.module_version,
         lines=lines_of_run(answered, workspace.order.offering.variables),
-        results=results_of(request.user, workspace),
-        resources=paged(request, workspace.resources(), 50),
-        runs=recent,
         setback=newest if requests.can_be_retried(newest) else None,
         upgrade=standing.upgrade_on_offer(workspace),
+        **shown,
+    )
+
+
+def _cloud_block(request: Request, workspace: Workspace) -> str:
+    return _CLOUD_BLOCK % (
+        urlsplit(absolute(request, "/")).netloc,
+        workspace.organization.name,
+        workspace.name,
     )
 
 
@@ -125,7 +155,7 @@ def _history(workspace: Workspace) -> Any:
 @never_cache
 def reveal(request: Request, pk: str) -> HttpResponse:
     workspace, name = find(Workspace, request.user, Action.REVEAL, pk=pk), request.POST.get("name", "")
-    if workspace.order.offering.outputs.get(name, {}).get("hidden"):
+    if workspace.is_no_code and workspace.order.offering.outputs.get(name, {}).get("hidden"):
         raise NotPermitted
     context = {"text": text_to_copy(services.reveal_output(request.user, workspace, name)), "label": name}
     if request.htmx:
@@ -143,7 +173,8 @@ def settings(request: Request, pk: str) -> HttpResponse:
     form = SettingsForm(posted(request), initial=initial)
     form.choose_from(owner=members_of(workspace.organization), team=workspace.organization.teams.all())
     if can(request.user, Action.ADMINISTER, workspace):
-        form.fields["engine"] = engine_field(workspace.engine, _("That of its catalog item"))
+        automatic = _("That of its catalog item") if workspace.is_no_code else _("The newest that fits")
+        form.fields["engine"] = engine_field(workspace.engine, automatic)
     else:
         del form.fields["owner"], form.fields["team"]
     if form.is_valid():

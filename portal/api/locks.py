@@ -1,0 +1,67 @@
+from django.db import transaction
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.errors import Refused
+from core.roles import Action
+from portal.api.resources import Text
+from portal.api.routing import operation, route
+from portal.api.workspace_resource import WorkspaceResource, workspace_with
+from provisioning.runs import services
+from provisioning.runs.models import Status
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
+
+
+class LockReason(serializers.Serializer):
+    reason = Text(allow_null=True)
+
+    def to_internal_value(self, body: object) -> dict[str, str]:
+        # go-tfe wraps it as a resource, and pytfe does not.
+        for wrapper in ("data", "attributes"):
+            body = body.get(wrapper, body) or {} if isinstance(body, dict) else body
+        return super().to_internal_value(body)
+
+
+@operation("Lock a workspace", takes=LockReason, returns=WorkspaceResource, conflicts=True)
+@transaction.atomic
+def lock(request: Request, pk: str, body: dict[str, str]) -> Workspace:
+    workspace = take_turn(workspace_with(request, pk, Action.ADMINISTER))
+    # A CLI that gets the lock takes the state to be its own.
+    if active := workspace.runs.unfinished().in_turn().exclude(status=Status.PENDING).first():
+        raise Refused(f"The workspace is locked by Run {active.pk}.")
+    services.lock(request.user, workspace, (body.get("reason") or "")[:200])
+    return workspace
+
+
+@operation("Lift one's own lock", returns=WorkspaceResource, conflicts=True)
+@transaction.atomic
+def unlock(request: Request, pk: str) -> Workspace:
+    workspace = _locked(request, pk)
+    if workspace.locked_by != request.user:
+        # go-tfe matches on these words.
+        raise Refused(f"The workspace is locked by User {workspace.locked_by}. Use force-unlock.")
+    services.unlock(request.user, workspace)
+    return workspace
+
+
+@operation("Lift anyone's lock", returns=WorkspaceResource, conflicts=True)
+@transaction.atomic
+def force_unlock(request: Request, pk: str) -> Workspace:
+    workspace = _locked(request, pk)
+    services.unlock(request.user, workspace)
+    return workspace
+
+
+def _locked(request: Request, pk: str) -> Workspace:
+    workspace = take_turn(workspace_with(request, pk, Action.ADMINISTER))
+    if workspace.locked_by_id is None:
+        raise Refused("The workspace is already unlocked.")
+    return workspace
+
+
+routes = [
+    route("workspaces/<pk>/actions/lock", "api_lock", post=lock),
+    route("workspaces/<pk>/actions/unlock", "api_unlock", post=unlock),
+    route("workspaces/<pk>/actions/force-unlock", "api_force_unlock", post=force_unlock),
+]

@@ -1,0 +1,98 @@
+"""Plans and applies. Each is a view of its run, with the run's id under another prefix."""
+
+from collections import Counter
+from typing import Any
+
+from django.db.models import Count
+from django.http import HttpResponse
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import find
+from core.roles import Action
+from portal.api.resources import Resource
+from portal.api.routing import operation, route
+from portal.api.run_resource import as_time
+from portal.signed import absolute, signed_path
+from provisioning.runs import transcripts
+from provisioning.runs.models import Run
+
+
+def _run_of(request: Request, pk: str, action: Action = Action.VIEW) -> Run:
+    return find(Run, request.user, action, pk=f"run-{pk.partition('-')[2]}")
+
+
+class PlanResource(Resource):
+    type_name, phase = "plans", "plan"
+    status = serializers.SerializerMethodField()
+    status_timestamps = serializers.SerializerMethodField()
+    has_changes = serializers.BooleanField()
+    log_read_url = serializers.SerializerMethodField()
+    resource_additions = serializers.IntegerField()
+    resource_changes = serializers.IntegerField()
+    resource_destructions = serializers.IntegerField()
+    resource_imports = serializers.IntegerField()
+
+    @staticmethod
+    def identify(run: Any) -> str:
+        return run.pk.replace("run-", "plan-", 1)
+
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        # Fresh copies, because a reply may hold both the plan and the apply of one run.
+        runs: list[Any] = [Run.objects.get(pk=run.pk) for run in rows]
+        for run in runs:
+            counted = run.changes.filter(progress="done") if self.phase == "apply" else run.changes
+            count = Counter(dict(counted.order_by().values_list("action").annotate(Count("pk"))))
+            run.resource_additions = count["create"] + count["replace"]
+            run.resource_destructions = count["delete"] + count["replace"]
+            run.resource_changes, run.resource_imports = count["update"], count["import"]
+        return runs
+
+    def get_status(self, run: Run) -> str:
+        return transcripts.status_of(run, self.phase)
+
+    def get_status_timestamps(self, run: Run) -> dict[str, str]:
+        status = self.get_status(run)
+        times = (
+            {"queued-at": run.created_at} if self.phase == "plan" else {"started-at": run.apply_started_at}
+        )
+        if status in ("finished", "errored", "canceled"):
+            times[f"{status}-at"] = (run.planned_at if self.phase == "plan" else None) or run.status_at
+        return {name: as_time(time) for name, time in times.items() if time}
+
+    def get_log_read_url(self, run: Run) -> str:
+        return absolute(self.request, signed_path("read_log", [self.actor.pk, run.pk, self.phase]))
+
+
+class ApplyResource(PlanResource):
+    type_name, phase = "applies", "apply"
+
+    @staticmethod
+    def identify(run: Any) -> str:
+        return run.pk.replace("run-", "apply-", 1)
+
+
+@operation("Read a plan", returns=PlanResource)
+def read_plan(request: Request, pk: str) -> Run:
+    return _run_of(request, pk)
+
+
+@operation("Read an apply", returns=ApplyResource)
+def read_apply(request: Request, pk: str) -> Run:
+    return _run_of(request, pk)
+
+
+@operation("Download a plan as JSON, with its sensitive values; this is audited")
+def json_output(request: Request, pk: str) -> HttpResponse:
+    content = transcripts.plan_document(request.user, _run_of(request, pk, Action.ADMINISTER))
+    return HttpResponse(content, content_type="application/json") if content else HttpResponse(status=204)
+
+
+routes = [
+    route("plans/<pk>", "api_plan", get=read_plan),
+    route("plans/<pk>/json-output", "api_plan_json", get=json_output),
+    route("applies/<pk>", "api_apply", get=read_apply),
+    route("runs/<pk>/plan", "api_plan_of_run", get=read_plan),
+    route("runs/<pk>/plan/json-output", "api_plan_json_of_run", get=json_output),
+    route("runs/<pk>/apply", "api_apply_of_run", get=read_apply),
+]

@@ -1,0 +1,162 @@
+"""What the API says about a workspace."""
+
+from typing import Any
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import find
+from core.models import User
+from core.roles import Action
+from portal.api.organizations import organization_named
+from portal.api.outputs import current_outputs
+from portal.api.resources import Constant, Link, Resource, in_order, nothing
+from provisioning.nocode.standing import upgrade_on_offer
+from provisioning.runs.models import Run
+from provisioning.workspaces.models import ExecutionMode, StateVersion, Tag, Workspace
+from provisioning.workspaces.uploads import current_configuration
+
+
+def workspace_with(request: Request, pk: str, action: Action = Action.VIEW) -> Workspace:
+    """To the API, a deleted workspace is gone."""
+    return find(Workspace, request.user, action, pk=pk, archived_at=None)
+
+
+def workspace_named(request: Request, org: str, name: str, action: Action = Action.VIEW) -> Workspace:
+    lookup = {"organization": organization_named(request, org), "name__iexact": name}
+    return find(Workspace, request.user, action, archived_at=None, **lookup)
+
+
+def of_current_run(column: str) -> Coalesce:
+    """For a query of workspaces: the run whose turn it is, or else the last that had one."""
+    own = Run.objects.in_turn().filter(workspace=OuterRef("pk"))
+    candidates = (own.unfinished().order_by("number"), own.order_by("-number"))
+    return Coalesce(*(Subquery(runs.values(column)[:1]) for runs in candidates))
+
+
+def tags_of(workspace: Workspace, *, is_binding: bool) -> list[Tag]:
+    return [tag for tag in workspace.tags.all() if tag.is_binding == is_binding]
+
+
+def _bindings(workspace: Workspace, actor: User) -> list[Tag]:
+    return tags_of(workspace, is_binding=True)
+
+
+def _run(workspace: Any, actor: User) -> Run | None:
+    return workspace.runs.filter(pk=workspace.current_run_id).first()
+
+
+def _state(workspace: Any, actor: User) -> StateVersion | None:
+    return workspace.current_state() if workspace.may_administer else None
+
+
+class WorkspaceResource(Resource):
+    type_name = "workspaces"
+    name = serializers.CharField()
+    description = serializers.CharField()
+    created_at = serializers.DateTimeField()
+    updated_at = serializers.DateTimeField()
+    auto_apply = serializers.BooleanField()
+    allow_destroy_plan = serializers.BooleanField()
+    execution_mode = serializers.CharField()
+    operations = serializers.SerializerMethodField()
+    working_directory = serializers.CharField()
+    terraform_version = serializers.SerializerMethodField()
+    locked = serializers.SerializerMethodField()
+    locked_reason = serializers.CharField(source="lock_reason")
+    resource_count = serializers.IntegerField()
+    source = serializers.SerializerMethodField()  # type: ignore[assignment]
+    source_name = serializers.CharField()
+    source_url = serializers.CharField()
+    source_module_id = serializers.SerializerMethodField()
+    no_code_upgrade_available = serializers.SerializerMethodField()
+    tag_names = serializers.SerializerMethodField()
+    actions = serializers.SerializerMethodField()
+    permissions = serializers.SerializerMethodField()
+    environment = Constant("default")
+    speculative_enabled = Constant(True)
+    # The CLIs then print the log as it is.
+    structured_run_output_enabled = Constant(False)
+    global_remote_state = Constant(False)
+    vcs_repo = Constant(None)
+
+    organization = Link("organizations")
+    project = Link("projects")
+    locked_by = Link("users")
+    current_run = Link("runs", _run, keyed=True)
+    current_state_version = Link("state-versions", _state, keyed=True)
+    current_configuration_version = Link("configuration-versions", lambda row, _: current_configuration(row))
+    outputs = Link("workspace-outputs", current_outputs, many=True)
+    tags = Link("tags", lambda row, _: tags_of(row, is_binding=False), many=True)
+    tag_bindings = Link("tag-bindings", _bindings, many=True)
+    effective_tag_bindings = Link("effective-tag-bindings", _bindings, many=True)
+    readme = Link("workspace-readme", lambda row, _: None)
+    remote_state_consumers = Link("workspaces", nothing, many=True)
+
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        state = StateVersion.objects.filter(workspace=OuterRef("pk"), is_set_aside=False).order_by("-number")
+        related = ("organization", "order__offering__version", "configuration__module_version__module")
+        detailed: QuerySet[Any] = Workspace.objects.select_related(*related).prefetch_related("tags")
+        found = in_order(
+            rows,
+            detailed.annotate(
+                may_manage=self._may(Action.MANAGE),
+                may_administer=self._may(Action.ADMINISTER),
+                current_run_id=of_current_run("pk"),
+                updated_at=Coalesce(of_current_run("status_at"), "created_at"),
+                state_id=Subquery(state.values("pk")[:1]),
+                resource_count=Coalesce(Subquery(state.values("resource_count")[:1]), 0),
+            ),
+        )
+        for row in found:
+            row.current_state_version_id = row.state_id if row.may_administer else None
+        return found
+
+    def _may(self, action: Action) -> Exists:
+        return Exists(Workspace.objects.permitted(self.actor, action).filter(pk=OuterRef("pk")))
+
+    def get_operations(self, workspace: Workspace) -> bool:
+        return workspace.execution_mode == ExecutionMode.REMOTE
+
+    def get_terraform_version(self, workspace: Workspace) -> str:
+        return workspace.engine.partition("=")[2] or "latest"
+
+    def get_locked(self, workspace: Workspace) -> bool:
+        return workspace.locked_by_id is not None
+
+    def get_source(self, workspace: Workspace) -> str:
+        return "tfe-module" if workspace.is_no_code else "tfe-api"
+
+    def get_source_module_id(self, workspace: Workspace) -> str | None:
+        if not workspace.is_no_code:
+            return None
+        ordered = workspace.configuration or workspace.configuration_versions.latest("created_at")
+        version = ordered.published
+        module = version.module
+        return f"private/{workspace.organization.name}/{module.name}/{module.provider}/{version.version}"
+
+    def get_no_code_upgrade_available(self, workspace: Workspace) -> bool:
+        return workspace.is_no_code and upgrade_on_offer(workspace) is not None
+
+    def get_tag_names(self, workspace: Workspace) -> list[str]:
+        return [tag.key for tag in tags_of(workspace, is_binding=False)]
+
+    def get_actions(self, workspace: Workspace) -> dict[str, bool]:
+        return {"is-destroyable": workspace.allow_destroy_plan}
+
+    def get_permissions(self, workspace: Any) -> dict[str, bool]:
+        may_manage = workspace.may_manage if workspace.is_no_code else workspace.may_administer
+        may_run = may_manage and not self.actor.speaks_for_organization
+        for_admins = ("lock", "unlock", "force-unlock", "read-state-versions", "create-state-versions")
+        return {
+            **{f"can-queue-{what}": may_run for what in ("run", "apply", "destroy")},
+            **{f"can-{what}": may_manage for what in ("update", "update-variable", "destroy")},
+            **{f"can-{what}": workspace.may_administer for what in (*for_admins, "manage-tags")},
+            "can-force-delete": workspace.may_administer and not workspace.is_no_code,
+            "can-read-settings": True,
+        }
+
+    def links(self, workspace: Workspace) -> dict[str, str]:
+        return {"self": f"/api/v2/workspaces/{workspace.pk}", "self-html": f"/workspaces/{workspace.pk}/"}

@@ -1,0 +1,30 @@
+"""The log of a plan or apply, a piece at a time, with no token."""
+
+from datetime import timedelta
+
+from django.http import HttpResponse
+from django.urls import path
+from rest_framework.request import Request
+
+from core.access import find
+from core.roles import Action
+from engine.limits import Limit
+from portal.api.paging import whole_number
+from portal.protocols.transfers import signed_view
+from portal.signed import claim_in, holder
+from provisioning.runs.models import Run
+from provisioning.runs.transcripts import read_log
+
+
+@signed_view("GET")
+def log(request: Request, ticket: str) -> HttpResponse:
+    # A CLI keeps one address for the whole phase.
+    lifetime = timedelta(hours=1, seconds=max(Limit.PLAN_SECONDS.get(), Limit.APPLY_SECONDS.get()))
+    user_id, run_id, phase = claim_in(ticket, "read_log", lifetime)
+    run = find(Run, holder(user_id), Action.VIEW, pk=run_id)
+    offset, limit = whole_number(request, "offset"), whole_number(request, "limit")
+    piece = read_log(run, phase, offset, limit or 2 * Limit.LOG_BYTES.get())
+    return HttpResponse(piece, content_type="text/plain; charset=utf-8")
+
+
+routes = [path("signed/<ticket>/log", log, name="read_log")]

@@ -1,0 +1,66 @@
+"""Where clients PUT a configuration or a state, with no token."""
+
+import hashlib
+
+from django.http import HttpResponse
+from django.urls import path
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+
+from core.access import find
+from core.models import User
+from core.roles import Action
+from engine.limits import Limit
+from portal.protocols.transfers import UPLOAD_LIFETIME, body_of, signed_view, uploader_and_target
+from portal.signed import absolute, claim_in, holder, signed_path
+from provisioning.runs.ordinary import receive_and_run
+from provisioning.runs.state_changes import push_state
+from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
+
+
+@signed_view("PUT")
+def configuration(request: Request, ticket: str) -> HttpResponse:
+    actor, pk = uploader_and_target(request, ticket)
+    target = find(ConfigurationVersion, actor, Action.ADMINISTER, pk=pk)
+    with body_of(request, Limit.ARCHIVE_BYTES.get()) as archive:
+        receive_and_run(actor, target, archive.read())
+    return HttpResponse()
+
+
+def state_links(request: Request, pending: StateVersion, *, md5: str, force: bool) -> list[str]:
+    claim = [request.user.pk, pending.workspace_id, pending.pk, md5, force]
+    return [absolute(request, signed_path(name, claim)) for name in ("upload_state", "upload_json_state")]
+
+
+def take_state(
+    actor: User, workspace: Workspace, content: bytes, *, md5: str, force: bool, state_id: str = ""
+) -> StateVersion:
+    is_whole = len(content) <= Limit.STATE_BYTES.get()
+    if is_whole and hashlib.md5(content, usedforsecurity=False).hexdigest() != md5.lower():
+        raise ValidationError({"md5": "This is not the checksum of the state that arrived."})
+    return push_state(actor, workspace, content, force=force, state_id=state_id)
+
+
+@signed_view("PUT")
+def state(request: Request, ticket: str) -> HttpResponse:
+    user_id, workspace_id, state_id, md5, force = claim_in(ticket, "upload_state", UPLOAD_LIFETIME)
+    actor = holder(user_id)
+    workspace = find(Workspace, actor, Action.ADMINISTER, pk=workspace_id)
+    with body_of(request, Limit.STATE_BYTES.get()) as content:
+        take_state(actor, workspace, content.read(), md5=md5, force=force, state_id=state_id)
+    return HttpResponse()
+
+
+@signed_view("PUT")
+def json_state(request: Request, ticket: str) -> HttpResponse:
+    """Clients insist on sending it, but it says nothing that the state does not."""
+    claim_in(ticket, "upload_json_state", UPLOAD_LIFETIME)
+    with body_of(request, Limit.STATE_BYTES.get()):
+        return HttpResponse()
+
+
+routes = [
+    path("signed/<ticket>/configuration", configuration, name="upload_configuration"),
+    path("signed/<ticket>/state", state, name="upload_state"),
+    path("signed/<ticket>/json-state", json_state, name="upload_json_state"),
+]

@@ -1,0 +1,78 @@
+"""A run's plan and apply as programs follow them: a status, a log that only grows, the plan's JSON."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from core import audit
+from core.access import require
+from core.models import User
+from core.roles import Action
+from engine import values
+from provisioning.runs.models import LogChunk, PlanDocument, Run, Status
+
+_START, _END = b"\x02", b"\x03"
+_ENDED = ("finished", "errored", "canceled", "unreachable")
+_WHILE = {
+    "plan": {Status.PLAN_QUEUED: "queued", Status.PLANNING: "running"},
+    "apply": {Status.APPLY_QUEUED: "queued", Status.APPLYING: "running"},
+}
+_AFTER = {Status.APPLIED: "finished", Status.ERRORED: "errored", Status.CANCELED: "canceled"}
+
+
+def status_of(run: Run, phase: str) -> str:
+    """In HCP Terraform's words."""
+    if phase == "plan" and run.planned_at:
+        return "finished"
+    if not run.is_finished:
+        return _WHILE[phase].get(Status(run.status), "pending")
+    return "unreachable" if phase == "apply" and not run.apply_started_at else _AFTER[Status(run.status)]
+
+
+def read_log(run: Run, phase: str, offset: int, limit: int) -> bytes:
+    """`run` must have been read first: only then is the log of a phase that has ended complete."""
+    found, start = [], 0
+    for size, content in _pieces(run, phase):
+        if start + size > offset:
+            found.append(content()[max(offset - start, 0) : offset + limit - start])
+        start += size
+        if start >= offset + limit:
+            break
+    return b"".join(found)
+
+
+def _pieces(run: Run, phase: str) -> Iterator[tuple[int, Callable[[], bytes]]]:
+    # The CLIs never show the first three lines of an apply.
+    opening = _START + b"\n\n\n" * (phase == "apply")
+    yield len(opening), lambda: opening
+    for pk, size in run.log_chunks.filter(phase=phase).values_list("pk", "size"):
+        yield size, partial(_text_of, pk)
+    if status_of(run, phase) in _ENDED:
+        closing = "".join(f"{line}\n" for line in _closing(run, phase)).encode(errors="replace") + _END
+        yield len(closing), lambda: closing
+
+
+def _text_of(chunk_id: int) -> bytes:
+    return bytes(LogChunk.objects.values_list("text", flat=True).get(pk=chunk_id))
+
+
+def _closing(run: Run, phase: str) -> Iterator[str]:
+    """What the engine's own lines leave unsaid."""
+    status = status_of(run, phase)
+    if status in ("errored", "canceled"):
+        yield f"\nThe {phase} has {'failed' if status == 'errored' else 'been cancelled'}."
+        # Only Formwork's own causes have no address. The engine's are in the log already.
+        yield from (error["summary"] for error in run.errors if "address" not in error)
+    elif phase == "apply" and status == "finished" and run.configuration.is_upload:
+        states = run.workspace.state_versions.filter(run_id=run.pk).only("outputs", "workspace")
+        state = states.order_by("number").last()
+        for name, output in sorted(state.outputs.items() if state else ()):
+            shown = "<sensitive>" if output["sensitive"] else values.dumps(output["value"], indent=2)
+            yield f"{name} = {shown}"
+
+
+def plan_document(actor: User, run: Run) -> bytes | None:
+    require(actor, Action.ADMINISTER, run)
+    document = PlanDocument.objects.filter(run=run).first()
+    if document:
+        audit.record(actor, run.workspace.organization, "plan.download", run)
+    return bytes(document.content) if document else None
