@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine import sandbox, tools, values
@@ -37,6 +37,29 @@ class Result:
     stderr: str
 
 
+@dataclass(frozen=True)
+class PrivateRegistry:
+    """The portal's own, under each host name that a `source` may give it."""
+
+    hosts: Sequence[str] = ()
+    services: Mapping[str, str] = field(default_factory=dict)
+    token: str = ""
+
+    def configuration(self) -> str:
+        # Naming the services spares the engine discovery, and with it DNS and the portal's certificate.
+        services = "".join(
+            f"    {values.dumps(name)} = {values.dumps(url)}\n" for name, url in self.services.items()
+        )
+        return "".join(
+            f"host {host} {{\n  services = {{\n{services}  }}\n}}\n"
+            f"credentials {host} {{\n  token = {values.dumps(self.token)}\n}}\n"
+            for host in map(values.dumps, self.hosts)
+        )
+
+
+NO_REGISTRY = PrivateRegistry()
+
+
 def is_reserved(name: str) -> bool:
     return bool(_RESERVED.fullmatch(name))
 
@@ -55,11 +78,18 @@ class Engine:
     variables: Mapping[str, str]
     network: bool
     is_sandboxed: bool
+    registry: PrivateRegistry
 
     def use_providers_from(self, *, registries: bool) -> None:
+        """The mirror and the private registry are always used."""
         mirror = values.dumps(str(_INSIDE / "providers" if self.is_sandboxed else tools.mirror_dir()))
-        methods = f"  filesystem_mirror {{\n    path = {mirror}\n  }}\n" + "  direct {}\n" * registries
-        (self.records / "cli.tfrc").write_text(f"provider_installation {{\n{methods}}}\n", encoding="utf-8")
+        methods = f"  filesystem_mirror {{\n    path = {mirror}\n  }}\n"
+        if registries:
+            methods += "  direct {}\n"
+        elif private := [f"{host}/*/*" for host in self.registry.hosts]:
+            methods += f"  direct {{\n    include = {values.dumps(private)}\n  }}\n"
+        configuration = f"provider_installation {{\n{methods}}}\n{self.registry.configuration()}"
+        (self.records / "cli.tfrc").write_text(configuration, encoding="utf-8")
 
     def capture(self, *arguments: str, timeout: float) -> Result:
         """Run a command that changes nothing outside the folder. Raises TimeoutError."""
@@ -115,6 +145,7 @@ def engine_in(
     variables: Mapping[str, str] | None = None,
     network: bool = False,
     records: Path | None = None,
+    registry: PrivateRegistry = NO_REGISTRY,
 ) -> Iterator[Engine]:
     is_sandboxed = sandbox.is_used()
     with ExitStack() as cleanup:
@@ -133,6 +164,7 @@ def engine_in(
             variables=variables or {},
             network=network,
             is_sandboxed=is_sandboxed,
+            registry=registry,
         )
         engine.use_providers_from(registries=False)
         yield engine

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import tarfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from engine import events, provider_locks, tools, values
 from engine.errors import EngineError
 from engine.jobs import Command, Job, Watcher
 from engine.limits import Limit
-from engine.process import Engine, engine_in
+from engine.process import Engine, PrivateRegistry, engine_in
 from engine.programs import Program
 
 # Override files apply in name order, and the last one wins.
@@ -120,6 +121,8 @@ class RootModule:
         """Try the mirror alone first, so that a module it satisfies needs no network."""
         arguments = ("init", "-no-color", f"-get={str(fetch_modules).lower()}")
         attempt = self._follow(arguments)
+        if attempt.exit_code and self._fetch_sought_providers(attempt):
+            attempt = self._follow(arguments)
         if attempt.exit_code and not tools.mirror_only():
             self.engine.use_providers_from(registries=True)
             attempt = self._follow(arguments)
@@ -127,6 +130,12 @@ class RootModule:
         settings = values.loads(self._own(".terraform/terraform.tfstate").read_bytes())
         if settings["backend"]["type"] != "http" or any(settings["backend"]["config"].values()):
             raise EngineError("The module replaces the state backend, so its state would not be kept here.")
+
+    def _fetch_sought_providers(self, init: _Attempt) -> bool:
+        sought = tools.providers_sought("\n".join(init.text), self.provider_versions())
+        packages = tools.providers_to_fetch(sought)
+        _fetch(packages, self.engine.records, self.watcher)
+        return bool(packages)
 
     def plan(self, flags: Sequence[str], *, is_authors_root: bool = False) -> Plan:
         """Save a plan. Someone who wrote a root module marks her own outputs, and gets `plan_as_text`."""
@@ -241,6 +250,7 @@ def root_module(
     program: Program,
     providers: list[tuple[str, str]],
     backend: StateBackend,
+    registry: PrivateRegistry,
     variables: Mapping[str, str],
     watcher: Watcher,
 ) -> Iterator[RootModule]:
@@ -250,15 +260,25 @@ def root_module(
         tar.extractall(tree, filter="tar")
     # If a provider cannot be fetched, `init` tries its registry and reports what is missing.
     missing = [] if program.own_path or tools.is_at_hand(program.name) else [program.name]
-    for index, package in enumerate(missing + tools.providers_to_fetch(providers)):
-        job = Job(records / f"fetch-{index}")
-        job.start(Command(tools.fetch_command(package), records, os.environ))
-        job.follow(watcher)
+    _fetch(missing + tools.providers_to_fetch(providers), records, watcher)
     environment = {**variables, **backend.environment()}
     with engine_in(
-        tree, subfolder, program=program, variables=environment, network=True, records=records
+        tree,
+        subfolder,
+        program=program,
+        variables=environment,
+        network=True,
+        records=records,
+        registry=registry,
     ) as engine:
         yield RootModule(engine, watcher)
+
+
+def _fetch(packages: list[str], records: Path, watcher: Watcher) -> None:
+    for package in packages:
+        job = Job(records / f"fetch-{uuid.uuid4().hex}")
+        job.start(Command(tools.fetch_command(package), records, os.environ))
+        job.follow(watcher)
 
 
 def _output_name(error: events.Diagnostic) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from engine.errors import ToolError
@@ -25,6 +25,11 @@ PINNED = {
 }
 # conda-forge files every provider under hashicorp/, wherever it is really published.
 PUBLISHERS = {"postgresql": "cyrilgdn"}
+_SOUGHT = re.compile(
+    r"^- (?:Finding (?:latest version of )?|Reusing previous version of )([\w-]+/[\w-]+)"
+    r'(?: versions matching "(.*)")?',
+    re.MULTILINE,
+)
 _PROGRAM_NAMES = {OPENTOFU: "tofu", BUBBLEWRAP: "bwrap", "postgresql": "postgres"}
 
 
@@ -106,3 +111,9 @@ def providers_to_fetch(requirements: Iterable[tuple[str, str]]) -> list[str]:
         if pinned and satisfies(PINNED[name], constraint) and not is_installed(name):
             packages.append(name)
     return packages
+
+
+def providers_sought(init_output: str, locked: Mapping[str, str]) -> list[tuple[str, str]]:
+    """As (source, constraint) pairs. What remote modules need is known only once `init` has fetched them."""
+    versions = {address.partition("/")[2]: version for address, version in locked.items()}
+    return [(source, wish or versions.get(source, "")) for source, wish in _SOUGHT.findall(init_output)]

@@ -22,6 +22,17 @@ class RegistryQuerySet(models.QuerySet[Any]):
         return self.filter(allowed)
 
 
+class Numbered(Record):
+    version = models.CharField(max_length=100)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def semantic(self) -> Version:
+        return Version.parse(self.version)
+
+
 class Module(Record):
     id_prefix = "mod"
     organization = models.ForeignKey(Organization, models.PROTECT, related_name="modules")
@@ -67,12 +78,11 @@ class ModuleVersionQuerySet(models.QuerySet[Any]):
         return self.filter(module__in=Module.objects.permitted(actor, action))
 
 
-class ModuleVersion(Record):
+class ModuleVersion(Numbered):
     """Never changed once published."""
 
     id_prefix = "modver"
     module = models.ForeignKey(Module, models.CASCADE, related_name="versions")
-    version = models.CharField(max_length=100)
     published_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
 
     objects = ModuleVersionQuerySet.as_manager()
@@ -84,21 +94,16 @@ class ModuleVersion(Record):
         return f"{self.module} {self.version}"
 
     @property
-    def semantic(self) -> Version:
-        return Version.parse(self.version)
-
-    @property
     def schema(self) -> Schema:
         """Shared between requests, so never modify it."""
         return _schema_of(self.pk)
 
 
-class PendingVersion(Record):
+class PendingVersion(Numbered):
     """A number whose archive has not come, or was refused. The published version takes over its id."""
 
     id_prefix = "modver"
     module = models.ForeignKey(Module, models.CASCADE, related_name="pending_versions")
-    version = models.CharField(max_length=100)
     # Encrypted because the engine quotes the module's source.
     refusal = EncryptedJSONField(default=str)
 
@@ -109,10 +114,6 @@ class PendingVersion(Record):
 
     def __str__(self) -> str:
         return f"{self.module} {self.version}"
-
-    @property
-    def semantic(self) -> Version:
-        return Version.parse(self.version)
 
 
 class ModuleContent(models.Model):
@@ -136,3 +137,96 @@ def content_of(version: ModuleVersion) -> ModuleContent:
 @lru_cache(maxsize=256)
 def _schema_of(version_id: str) -> Schema:
     return Schema.from_json(ModuleContent.objects.values_list("schema", flat=True).get(version=version_id))
+
+
+class SigningKey(Record):
+    """The public half of a GPG key that signs providers."""
+
+    id_prefix = "gpg"
+    organization = models.ForeignKey(Organization, models.PROTECT, related_name="signing_keys")
+    key_id = models.CharField(max_length=16)
+    ascii_armor = models.TextField()
+
+    objects = RegistryQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at", "pk"]
+        constraints = [models.UniqueConstraint(fields=["organization", "key_id"], name="signing_key_id")]
+
+    def __str__(self) -> str:
+        return self.key_id
+
+
+class Provider(Record):
+    id_prefix = "prov"
+    organization = models.ForeignKey(Organization, models.PROTECT, related_name="providers")
+    name = models.CharField(max_length=NAME_LENGTH)
+
+    objects = RegistryQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["organization", "name"], name="provider_name")]
+
+    def __str__(self) -> str:
+        return f"{self.organization.name}/{self.name}"
+
+    def newest_first(self) -> list["ProviderVersion"]:
+        return sorted(self.versions.all(), key=lambda version: version.semantic, reverse=True)
+
+    def numbered(self, number: Version) -> "ProviderVersion | None":
+        return next((version for version in self.versions.all() if version.semantic == number), None)
+
+    def latest(self) -> "ProviderVersion | None":
+        """Of those that can be installed, and a pre-release only if there is no release."""
+        ready = [version for version in self.newest_first() if version.installable()]
+        return min(ready, key=lambda version: bool(version.semantic.prerelease), default=None)
+
+
+class ProviderVersion(Numbered):
+    """Its list of checksums never changes once it is signed."""
+
+    id_prefix = "provver"
+    provider = models.ForeignKey(Provider, models.CASCADE, related_name="versions")
+    key = models.ForeignKey(SigningKey, models.PROTECT, related_name="+")
+    protocols = models.JSONField()
+    checksums = models.BinaryField(default=b"")
+    signature = models.BinaryField(default=b"")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["provider", "version"], name="provider_version")]
+
+    def __str__(self) -> str:
+        return f"{self.provider} {self.version}"
+
+    @property
+    def is_signed(self) -> bool:
+        return bool(self.checksums and self.signature)
+
+    def installable(self) -> list["Platform"]:
+        return [platform for platform in self.platforms.all() if self.is_signed and platform.is_uploaded]
+
+
+class Platform(Record):
+    id_prefix = "provpltfrm"
+    version = models.ForeignKey(ProviderVersion, models.CASCADE, related_name="platforms")
+    os = models.CharField(max_length=20)
+    arch = models.CharField(max_length=20)
+    filename = models.CharField(max_length=255)
+    shasum = models.CharField(max_length=64)
+    is_uploaded = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["os", "arch"]
+        constraints = [models.UniqueConstraint(fields=["version", "os", "arch"], name="provider_platform")]
+
+    def __str__(self) -> str:
+        return f"{self.version} {self.os}_{self.arch}"
+
+
+class PlatformContent(models.Model):
+    """Kept apart so that lists never load it."""
+
+    platform = models.OneToOneField(Platform, models.CASCADE, primary_key=True, related_name="+")
+    # Not encrypted: it is a signed program, and encrypting it would take several times its size in memory.
+    archive = models.BinaryField()

@@ -20,7 +20,7 @@ from engine.errors import EngineError
 from engine.modules import archives
 from engine.modules.inspection import inspect_module, validate_module
 from engine.modules.schema import Schema
-from registry.models import Module, ModuleContent, ModuleVersion, PendingVersion
+from registry.models import Module, ModuleContent, ModuleVersion, Numbered, PendingVersion
 
 FORM_SETTINGS_FILES = ("formwork.yaml", "formwork.yml")
 _PROVIDER = re.compile(r"[a-z0-9]{1,64}")
@@ -92,7 +92,7 @@ def unpublished(module: Module, number: Version) -> PendingVersion | None:
     return existing
 
 
-def already_published(version: ModuleVersion) -> Refused:
+def already_published(version: Numbered) -> Refused:
     message = _("Version %(version)s is already published and cannot change. Use a new number.")
     return Refused(message % {"version": version.version}, field="version")
 

@@ -106,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     adopt = actions.add_parser("adopt-secret", help="Accept a changed secret key, which signs everyone out.")
     adopt.set_defaults(handler="rotation:adopt_secret", prepare=False)
 
-    module = commands.add_parser("module", help="Read a module or check values against it.")
+    module = commands.add_parser("module", help="Read a module, check values against it, or publish it.")
     actions = module.add_subparsers(required=True, metavar="ACTION")
     inspect = actions.add_parser("inspect", help="Print the module's variables as JSON.")
     check = actions.add_parser("check", help="Print the form's verdict on a file of values.")
@@ -114,6 +114,20 @@ def _parser() -> argparse.ArgumentParser:
     for name, action in (("inspect", inspect), ("check", check)):
         action.add_argument("folder", type=Path, metavar="DIR")
         action.set_defaults(handler=f"modules:{name}")
+    publish = actions.add_parser("publish", help="Upload a version to a running portal.")
+    publish.add_argument("folder", type=Path, metavar="DIR")
+    publish.add_argument("--version", required=True, help="such as 1.2.0 or v1.2.0")
+    for flag, summary in (
+        ("--url", "the portal's address (default: FORMWORK_URL or TFE_ADDRESS)"),
+        ("--token", "an API token (default: FORMWORK_TOKEN or TFE_TOKEN)"),
+        ("--org", "needed if the token has several organizations"),
+        ("--name", "default: the folder's, or vpc for terraform-aws-vpc"),
+        ("--provider", "default: aws for terraform-aws-vpc, or else the module's main provider"),
+        ("--subfolder", "where the module is, if DIR holds several"),
+    ):
+        publish.add_argument(flag, default="", help=summary)
+    publish.add_argument("--no-code", action="store_true", help="also offer this version in the catalog")
+    publish.set_defaults(handler="publishing:publish")
 
     tools = commands.add_parser("tools", help="Fetch the engine and providers from conda-forge.")
     actions = tools.add_subparsers(required=True, metavar="ACTION")

@@ -31,7 +31,9 @@ def check(folder: Path, values_file: Path) -> int:
         )
     # The engine's way of writing a comment in JSON.
     given.pop("//", None)
-    faults = check_values(_read(folder), given, lay_out_files=lambda into: _copy(folder, into))
+    faults = check_values(
+        _read(folder), given, lay_out_files=lambda into: copy_without_working_files(folder, into)
+    )
     print(values.dumps({"valid": not faults, "errors": [asdict(fault) for fault in faults]}, indent=2))
     return 1 if faults else 0
 
@@ -40,11 +42,11 @@ def _read(folder: Path) -> Schema:
     """Refuses what publishing would refuse."""
     schema = inspect_module(folder.absolute(), may_leave_tree=True)
     with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
-        validate_module(_copy(folder, Path(scratch)), "", schema)
+        validate_module(copy_without_working_files(folder, Path(scratch)), "", schema)
     return schema
 
 
-def _copy(folder: Path, into: Path) -> Path:
+def copy_without_working_files(folder: Path, into: Path) -> Path:
     copy = Path(shutil.copytree(folder, into / "module", ignore=_NOT_COPIED, ignore_dangling_symlinks=True))
     # The original may be read-only, and the engine writes beside the module.
     copy.chmod(0o700)

@@ -1,16 +1,113 @@
 """The module registry protocol, and the signed links that archives travel through."""
 
+import re
+from typing import Any
+from urllib.parse import quote
+
+from django.http import HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404
 from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core.access import find
-from core.errors import Refused
+from core.errors import NotPermitted, Refused
 from core.roles import Action
+from engine import values
 from engine.limits import Limit
-from portal.protocols.transfers import body_of, signed_view, uploader_and_target
+from engine.modules.schema import Schema
+from portal.protocols.transfers import (
+    body_of,
+    download_target,
+    protocol_view,
+    readable,
+    signed_view,
+    uploader_and_target,
+)
+from portal.signed import signed_path
 from provisioning.nocode import publishing
-from registry.models import ModuleVersion, PendingVersion
+from registry.models import Module, ModuleContent, ModuleVersion, PendingVersion, content_of
+from registry.services import clean_version
+
+
+@protocol_view
+def versions(request: Request, **address: str) -> JsonResponse:
+    """Pre-releases are listed too. The engines take one only by its exact number."""
+    found = [{"version": version.version} for version in readable(request, Module, **address).newest_first()]
+    return JsonResponse({"modules": [{"versions": found}]})
+
+
+@protocol_view
+def download(request: Request, version: str, **address: str) -> HttpResponse:
+    published = _published(readable(request, Module, **address), version)
+    # Relative, because runs come by another address than people do.
+    location = signed_path("module_archive", published.pk)
+    if subfolder := content_of(published).subfolder:
+        if quote(subfolder) != subfolder:
+            # The engines escape a relative address, and then look for a folder with %20 in its name.
+            location = request.build_absolute_uri(location)
+        location += "//" + re.sub(r"[\0-\x1f\x7f]", "", subfolder).encode().decode("latin-1")
+    return HttpResponse(status=204, headers={"X-Terraform-Get": location})
+
+
+@protocol_view
+def describe(request: Request, version: str, **address: str) -> JsonResponse:
+    module = readable(request, Module, **address)
+    published = _published(module, version)
+    return JsonResponse(
+        {
+            "id": f"{module}/{published.version}",
+            "namespace": module.organization.name,
+            "name": module.name,
+            "provider": module.provider,
+            "version": published.version,
+            "published_at": published.created_at,
+            "providers": [module.provider],
+            "versions": [item.version for item in module.newest_first()],
+            "root": {"name": module.name, "readme": content_of(published).readme, **_parts(published.schema)},
+        }
+    )
+
+
+def _published(module: Module, number: str) -> ModuleVersion:
+    version = module.numbered(clean_version(number))
+    if not isinstance(version, ModuleVersion):
+        raise NotPermitted
+    return version
+
+
+def _parts(schema: Schema) -> dict[str, Any]:
+    return {
+        "inputs": [
+            {
+                "name": name,
+                "type": item.type_source,
+                "description": item.description,
+                "default": "" if item.required or item.sensitive else values.dumps(item.default),
+                "required": item.required,
+            }
+            for name, item in schema.inputs.items()
+        ],
+        "outputs": [{"name": item.name, "description": item.description} for item in schema.outputs],
+        "provider_dependencies": [
+            {
+                "name": item.name,
+                "namespace": item.source.split("/")[-2],
+                "source": item.source,
+                "version": item.constraint,
+            }
+            for item in schema.providers
+        ],
+        "resources": [
+            {"type": address.split(".")[-2], "name": address.split(".")[-1]} for address in schema.resources
+        ],
+    }
+
+
+@signed_view("GET", "HEAD")
+def archive(request: Request, ticket: str) -> HttpResponse:
+    content = get_object_or_404(ModuleContent.objects.only("archive"), pk=download_target(request, ticket))
+    return HttpResponse(content.archive, content_type="application/gzip")
 
 
 @signed_view("PUT")
@@ -19,8 +116,8 @@ def upload(request: Request, ticket: str) -> Response:
     announced = PendingVersion.objects.filter(pk=version_id).first() or find(
         ModuleVersion, actor, Action.ADMINISTER, pk=version_id
     )
-    with body_of(request, Limit.ARCHIVE_BYTES) as archive:
-        version = publishing.receive(actor, announced, archive, request.query_params.get("subfolder", ""))
+    with body_of(request, Limit.ARCHIVE_BYTES.get()) as body:
+        version = publishing.receive(actor, announced, body, request.query_params.get("subfolder", ""))
     warnings = []
     if version.module.awaits_offering:
         try:
@@ -30,6 +127,12 @@ def upload(request: Request, ticket: str) -> Response:
     return Response({"meta": {"warnings": warnings}})
 
 
+_MODULE = "api/registry/v1/modules/<namespace>/<name>/<provider>"
 routes = [
+    path(f"{_MODULE}/versions", versions, name="registry_module_versions"),
+    path(f"{_MODULE}/<version>", describe, name="registry_module"),
+    path(f"{_MODULE}/<version>/download", download, name="registry_module_download"),
+    # The engines tell the archive's kind from this ending.
+    path("signed/<ticket>/download/module.tar.gz", archive, name="module_archive"),
     path("signed/<ticket>/module-upload", upload, name="module_upload"),
 ]

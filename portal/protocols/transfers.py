@@ -3,19 +3,54 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import IO, Any
 
 from django.contrib.auth.decorators import login_not_required
+from django.shortcuts import get_object_or_404
 from rest_framework.decorators import api_view, authentication_classes, permission_classes, schema
 from rest_framework.request import Request
 
 from core.errors import NotPermitted, Refused
 from core.models import Record, User
-from engine.limits import MEGABYTE, Limit
+from core.roles import Action
+from engine.limits import MEGABYTE
+from portal.api.authentication import BearerAuthentication
 from portal.signed import absolute, claim_in, signed_path
+from provisioning.runs.private_registry import run_with_registry_token
 
 UPLOAD_LIFETIME, DOWNLOAD_LIFETIME = timedelta(hours=1), timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class _RunningPhase:
+    organization_id: str
+    is_authenticated = True
+
+
+class _PersonOrRun(BearerAuthentication):
+    def authenticate_credentials(self, key: str) -> Any:
+        if run := run_with_registry_token(key):
+            return _RunningPhase(run.workspace.organization_id), None
+        return super().authenticate_credentials(key)
+
+
+def protocol_view(function: Callable[..., Any]) -> Any:
+    """It takes an API token or that of a running phase."""
+    return login_not_required(
+        api_view(["GET"])(schema(None)(authentication_classes([_PersonOrRun])(function)))
+    )
+
+
+def readable(request: Request, model: Any, namespace: str, **names: str) -> Any:
+    """A module or a provider. A run reads those of its own organization."""
+    if isinstance(request.user, _RunningPhase):
+        rows = model.objects.filter(organization=request.user.organization_id)
+    else:
+        rows = model.objects.permitted(request.user, Action.VIEW)
+    lowered = {field: name.lower() for field, name in names.items()}
+    return get_object_or_404(rows, organization__name__iexact=namespace, **lowered)
 
 
 def signed_view(*methods: str) -> Callable[[Callable[..., Any]], Any]:
@@ -41,12 +76,16 @@ def uploader_and_target(request: Request, ticket: str) -> tuple[User, str]:
     return uploader, row_id
 
 
+def download_target(request: Request, ticket: str) -> str:
+    return claim_in(ticket, request.resolver_match.url_name, DOWNLOAD_LIFETIME)
+
+
 @contextmanager
-def body_of(request: Request, limit: Limit) -> Iterator[IO[bytes]]:
+def body_of(request: Request, most_bytes: int) -> Iterator[IO[bytes]]:
     """Cut off just past the limit. The rest is still read, or the client would never see the refusal."""
     with tempfile.TemporaryFile() as file:
         while piece := request.read(MEGABYTE):
-            file.write(piece[: limit.get() + 1 - file.tell()])
+            file.write(piece[: most_bytes + 1 - file.tell()])
         if not file.tell():
             raise Refused("The upload is empty, or has no Content-Length.")
         file.seek(0)

@@ -18,6 +18,7 @@ from provisioning.runs.folders import RunFolder
 from provisioning.runs.gate import apply_if_clear
 from provisioning.runs.models import PlanDocument, Purpose, ResourceChange, Run, SavedPlan, Status
 from provisioning.runs.outages import persistently
+from provisioning.runs.private_registry import registry_for
 from provisioning.runs.queue import Claim
 from provisioning.runs.recorder import Recorder
 from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of
@@ -162,6 +163,7 @@ def _open(
         program=program,
         providers=[(provider.source, provider.constraint) for provider in schema.providers],
         backend=StateBackend(f"{settings.INTERNAL_URL}/state/{run.pk}", claim.token),
+        registry=registry_for(claim),
         variables=environment,
         watcher=recorder,
     )

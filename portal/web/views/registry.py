@@ -1,6 +1,8 @@
-"""The private registry: modules, versions and publishing."""
+"""The private registry: modules, versions, publishing and providers."""
 
+import re
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import messages
@@ -15,13 +17,14 @@ from core.access import find
 from core.errors import Refused
 from core.identifiers import as_typed, clean_name
 from core.roles import Action
+from portal.signed import absolute
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
 from provisioning.nocode import offerings, publishing
 from provisioning.nocode.models import Offering
 from provisioning.workspaces.models import Workspace
 from registry import services
-from registry.models import Module, ModuleVersion, content_of
+from registry.models import Module, ModuleVersion, Provider, ProviderVersion, content_of
 
 
 class PublishForm(Form):
@@ -135,6 +138,7 @@ def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
         schema=version.schema,
         readme=content.readme,
         subfolder=content.subfolder,
+        usage=_module_block(request, version),
         versions=[(item, counts.get(item.pk, 0)) for item in module.newest_first()],
         offering=Offering.objects.filter(module=module).first(),
     )
@@ -151,3 +155,32 @@ def pin(request: Request, pk: str, version: str) -> HttpResponse:
             request, _("Taken out of the catalog. Its workspaces can still be changed and deleted.")
         )
     return redirect("module_version", pk, version)
+
+
+def private_providers(request: Request, org: str) -> HttpResponse:
+    organization = organization_named(request, org, Action.ADMINISTER)
+    found = Provider.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
+    found = found.select_related("organization").prefetch_related("versions__platforms", "versions__key")
+    listed = paged(request, found)
+    providers = [(provider, _requirement(request, provider.latest())) for provider in listed]
+    return page(request, "registry/private_providers.html", organization, listed=listed, providers=providers)
+
+
+def _module_block(request: Request, version: ModuleVersion) -> str:
+    # A block's label cannot start with a digit.
+    label = "this" if version.module.name[0].isdigit() else version.module.name
+    source = f"{_host(request)}/{version.module}"
+    return f'module "{label}" {{\n  source  = "{source}"\n  version = "{version.version}"\n}}'
+
+
+def _requirement(request: Request, version: ProviderVersion | None) -> str:
+    if version is None:
+        return ""
+    source = f"{_host(request)}/{version.provider}".lower()
+    entry = f'{version.provider.name} = {{ source = "{source}", version = "{version.version}" }}'
+    return f"terraform {{\n  required_providers {{\n    {entry}\n  }}\n}}"
+
+
+def _host(request: Request) -> str:
+    # The engines want a dot in a module's host name.
+    return re.sub(r"^localhost(?=:|$)", "127.0.0.1", urlsplit(absolute(request, "/")).netloc)
