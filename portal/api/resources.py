@@ -140,7 +140,8 @@ class Body(serializers.Serializer):
         if isinstance(resource, dict):
             parts += [resource.get(part) or {} for part in ("attributes", "relationships")]
         if not all(isinstance(part, dict) for part in parts):
-            raise serializers.ValidationError('Send an object with "attributes" and "relationships".')
+            message = 'Send an object with "attributes" and "relationships".'
+            raise serializers.ValidationError({"non_field_errors": [message]})
         flat = {"id": resource.get("id") or None, **parts[1]}
         for name, relationship in parts[2].items():
             flat[name] = relationship.get("data") if isinstance(relationship, dict) else relationship
