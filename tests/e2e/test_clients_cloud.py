@@ -92,7 +92,8 @@ def test_a_saved_plan_is_applied_later_and_a_failure_fails_the_command(portal, t
     def run(*arguments):
         return portal.engine("terraform", tmp_path, *arguments)
 
-    broken = 'resource "terraform_data" "a" {\nprovisioner "local-exec" { command = "echo out of stock; exit 1" }\n}'
+    step = 'provisioner "local-exec" { command = "echo out of stock; exit 1" }'
+    broken = f'resource "terraform_data" "a" {{\n{step}\n}}'
     write(tmp_path, {"main.tf": broken} | cloud_block(portal, 'name = "saved"'))
     succeeded(run("init"))
     succeeded(run("plan", "-out=saved.plan"))

@@ -92,7 +92,7 @@ ROUTES = {
         PROJECT_ADMINS, "workspace", lambda t: document({"rollback-state-version": t["state"].pk})
     ),
     "PUT upload_state": Call(NOBODY, "forged", b"x"),
-    "PUT upload_json_state": Call(NOBODY, "forged", b"x"),
+    "PUT upload_json_state": Call(NOBODY, "organization", b"x"),
     "GET api_current_outputs": Call(WATCHERS, "workspace"),
     "GET api_state_outputs": Call(PROJECT_ADMINS, "state"),
     "GET api_output": Call(MANAGERS, "secret_output", shows_secrets=True),
@@ -142,5 +142,5 @@ def targets_in(cast):
             output for output in current_outputs(workspace, cast.owner) if output.sensitive
         ),
         # A real ticket, but for another purpose.
-        "forged": [signed_path("upload_module", [cast.owner.pk, own]).split("/")[2]],
+        "forged": [signed_path("upload_json_state", [cast.owner.pk, own]).split("/")[2]],
     }

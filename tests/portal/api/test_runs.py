@@ -19,7 +19,7 @@ from tests.support.ordinary import (
     status,
     upload,
 )
-from tests.support.pages import Reader, text
+from tests.support.pages import Person, text
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_an_uploaded_configuration_is_planned_confirmed_applied_and_destroyed(li
     assert outputs == {"label": "${typed} 日本", "password": "from a file"}
     assert log_of(api, run, "apply").endswith('label = "${typed} 日本"\npassword = <sensitive>\n\x03')
     assert api.refusal("POST", f"runs/{run}/actions/discard")[0] == 409
-    admin = Reader(live.owner)
+    admin = Person(live.owner)
     assert "Everything in the plan is done." in text(admin.opens("run", run))
 
     admin.submits("delete_workspace", workspace, name="network", request_key="key")

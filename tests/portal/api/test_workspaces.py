@@ -6,7 +6,7 @@ from core.services import projects
 from provisioning.workspaces.models import Workspace
 from tests.support.api import Api, document
 from tests.support.ordinary import new_workspace, push, put, state_body, state_file
-from tests.support.pages import Reader, text
+from tests.support.pages import Person, text
 
 LIST = "organizations/acme/workspaces"
 
@@ -170,7 +170,7 @@ def test_an_output_that_the_offering_hides_is_hidden_here_too(cast, api):
 
 
 def test_the_pages_show_an_ordinary_workspace_and_keep_forms_away_from_it(cast, api):
-    workspace, admin = new_workspace(api, description="<b>Shared</b>"), Reader(cast.owner)
+    workspace, admin = new_workspace(api, description="<b>Shared</b>"), Person(cast.owner)
     assert "No runs yet" in text(admin.opens("workspaces", "acme"))
     push(api, workspace, state_file(resources=1, name="blue"))
     overview = text(admin.opens("workspace", workspace))
