@@ -25,6 +25,8 @@ def create_organization(actor: User, title: str, *, name: str = "") -> Organizat
     """Without a name, one is made from the title."""
     if not actor.is_site_admin:
         raise NotPermitted
+    # A request and its retry take turns.
+    User.objects.select_for_update(no_key=True).get(pk=actor.pk)
     name = name and clean_name(name)
     if Organization.objects.filter(name__iexact=name).exists():
         raise Refused(_("An organization with this name exists already."), field="name")

@@ -63,10 +63,12 @@ def set_team_roles(actor: User, project: Project, team: Team, roles: set[Role]) 
     take_turn(project.organization)
     grants = project.grants.filter(team=team).order_by("created_at")
     if set(grants.values_list("role", flat=True)) != roles:
-        kept = list(grants.values("id", "created_at")[:1])
+        reusable = list(grants[:1])
         grants.delete()
         for role in sorted(roles):
-            project.grants.create(team=team, role=role, **(kept.pop() if kept else {}))
+            grant = reusable.pop() if reusable else Grant(project=project, team=team)
+            grant.role = role
+            grant.save()
         detail = {"holder": team.name, "roles": sorted(roles)}
         audit.record(actor, project.organization, "project.set_roles", project, **detail)
     return grants.first()

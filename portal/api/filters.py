@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Lower
 from rest_framework.request import Request
 
 from core.identifiers import as_typed
@@ -13,6 +14,9 @@ BY_NAME = ["filter[names]", "q"]
 
 def by_name(request: Request, rows: QuerySet[Any]) -> QuerySet[Any]:
     # A name may itself hold a comma, so the whole text counts too.
-    names = {*listed(request, "filter[names]"), *filter(None, request.query_params.getlist("filter[names]"))}
-    named = Q(*(Q(name__iexact=as_typed(name)) for name in names), _connector=Q.OR)
-    return rows.filter(named, name__icontains=as_typed(request.query_params.get("q", "")))
+    texts = [*listed(request, "filter[names]"), *request.query_params.getlist("filter[names]")]
+    if names := [as_typed(text) for text in texts if text]:
+        # SQLite lowers only ASCII letters.
+        named = Q(name__in=names) | Q(lowered__in=[name.lower() for name in names])
+        rows = rows.alias(lowered=Lower("name")).filter(named)
+    return rows.filter(name__icontains=as_typed(request.query_params.get("q", "")))

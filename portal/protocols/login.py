@@ -35,7 +35,7 @@ def description() -> dict[str, Any]:
 
 @never_cache
 # Browsers hold the redirect that answers a form to the policy of the form's page.
-@csp_update({"form-action": ["http://localhost:*", "http://127.0.0.1:*"]})
+@csp_update({"form-action": ["http://localhost:*", "http://127.0.0.1:*"]})  # type: ignore[arg-type]
 def consent(request: Request) -> HttpResponse:
     query = request.GET
     if parameter := _wrong_parameter(query):

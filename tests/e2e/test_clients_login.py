@@ -75,3 +75,15 @@ def test_a_token_is_made_copied_and_revoked_in_the_browser(portal, new_page):
     expect(page.get_by_text("The token no longer works.")).to_be_visible()
     with pytest.raises(errors.AuthError):
         client.users.read_current()
+
+    follow(page, "People")
+    follow(page, "New team")
+    page.get_by_label("Name").fill("Release")
+    press(page, "Save")
+    look(page, "people-with-team")
+    page.get_by_role("main").get_by_role("link", name="API tokens").click()
+    look(page, "team-tokens")
+    page.get_by_label("Description").fill("Pipeline")
+    press(page, "Create token")
+    client = portal.client_with(page.locator("#token pre").text_content())
+    assert [team.name for team in client.teams.list(portal.organization)] == ["Release"]
