@@ -4,6 +4,8 @@ SwaggerUIBundle({
   domNode: operations,
   url: operations.dataset.description,
   deepLinking: true,
+  docExpansion: "none",
+  tagsSorter: "alpha",
   defaultModelsExpandDepth: -1,
   // Otherwise it sends the description's address to a validator on the internet.
   validatorUrl: null,
