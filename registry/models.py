@@ -68,6 +68,9 @@ class Module(Record):
         versions: list[ModuleVersion | PendingVersion] = [*self.versions.all(), *self.pending_versions.all()]
         return sorted(versions, key=lambda version: version.semantic, reverse=True)
 
+    def published(self, number: Version) -> "ModuleVersion | None":
+        return next((version for version in self.versions.all() if version.semantic == number), None)
+
     def numbered(self, number: Version) -> "ModuleVersion | PendingVersion | None":
         # Versions that differ only in build metadata are the same version.
         return next((version for version in self.announced() if version.semantic == number), None)

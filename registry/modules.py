@@ -63,7 +63,8 @@ def complete_version(actor: User, announced: AnyVersion, package: services.Packa
             version=current.version,
         )
     content = content_of(current)
-    if (content.subfolder, _files_in(content.archive)) != (package.subfolder, _files_in(package.archive)):
+    stored = content.subfolder, _files_in(bytes(content.archive))
+    if stored != (package.subfolder, _files_in(package.archive)):
         raise services.already_published(current)
     return current
 

@@ -23,7 +23,7 @@ def add_key(actor: User, organization: Organization, armor: str) -> SigningKey:
     if "PRIVATE KEY BLOCK" in armor:
         raise Refused(_("This is a private key. Send only the public one."), field="ascii_armor")
     try:
-        certificate = pysequoia.Cert.from_bytes(armor.encode())
+        certificate = pysequoia.Cert.from_bytes(armor.removeprefix("\ufeff").encode())
     except RuntimeError:
         message = _("This is not one public GPG key, as “gpg --armor --export KEY” prints it.")
         raise Refused(message, field="ascii_armor") from None

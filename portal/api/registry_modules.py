@@ -154,8 +154,10 @@ def list_modules(request: Request, org: str) -> QuerySet[Module]:
     found = Module.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
     if providers := listed(request, "filter[provider]"):
         found = found.filter(provider__in=[as_typed(provider).lower() for provider in providers])
-    found = searched(request, in_this_registry(request, organization, found), "name", "provider")
-    return found.select_related("organization", "offering").prefetch_related("versions", "pending_versions")
+    matching = searched(request, in_this_registry(request, organization, found), "name", "provider")
+    return matching.select_related("organization", "offering").prefetch_related(
+        "versions", "pending_versions"
+    )
 
 
 @operation("Create a module", takes=NewModuleBody, returns=RegistryModuleResource, status=201)
@@ -180,8 +182,8 @@ def read(request: Request, **address: str) -> Module:
 def update(request: Request, body: dict[str, Any], **address: str) -> Module:
     module, pin = _module(request, Action.ADMINISTER, **address), None
     if number := body.get("version_pin"):
-        pin = module.numbered(clean_version(number))
-        if not isinstance(pin, ModuleVersion):
+        pin = module.published(clean_version(number))
+        if pin is None:
             raise Refused(f"Version {number} is not published.", field="version_pin")
     if pin or "no_code" in body:
         publishing.set_no_code(request.user, module, body.get("no_code", True), pin)

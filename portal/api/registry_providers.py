@@ -13,7 +13,7 @@ from core.errors import NotPermitted
 from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.registry_names import Named, check_private, in_this_registry, searched
-from portal.api.resources import Body, Constant, Link, Resource, nothing
+from portal.api.resources import Body, Constant, Document, Link, Resource, nothing
 from portal.api.routing import operation, route
 from portal.protocols.transfers import upload_link
 from portal.signed import absolute, signed_path
@@ -87,6 +87,12 @@ class RegistryProviderVersionResource(Resource):
             **link("shasums-sig", "provider_signature", is_there=bool(version.signature)),
         }
 
+    def to_representation(self, version: ProviderVersion) -> Document:
+        document = super().to_representation(version)
+        # pytfe looks for a version's links only among its attributes.
+        document["attributes"]["links"] = document["links"]
+        return document
+
 
 class RegistryProviderPlatformResource(Resource):
     type_name = "registry-provider-platforms"
@@ -157,8 +163,8 @@ def _platform(request: Request, action: Action, os: str, arch: str, **address: s
 def list_providers(request: Request, org: str) -> QuerySet[Provider]:
     organization = organization_named(request, org, Action.VIEW)
     found = Provider.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
-    found = searched(request, in_this_registry(request, organization, found), "name")
-    return found.select_related("organization").prefetch_related("versions")
+    matching = searched(request, in_this_registry(request, organization, found), "name")
+    return matching.select_related("organization").prefetch_related("versions")
 
 
 @operation("Create a provider", takes=NewProviderBody, returns=RegistryProviderResource, status=201)

@@ -70,8 +70,8 @@ def describe(request: Request, version: str, **address: str) -> JsonResponse:
 
 
 def _published(module: Module, number: str) -> ModuleVersion:
-    version = module.numbered(clean_version(number))
-    if not isinstance(version, ModuleVersion):
+    version = module.published(clean_version(number))
+    if version is None:
         raise NotPermitted
     return version
 

@@ -30,7 +30,7 @@ def run_with_registry_token(token: str) -> Run | None:
 def own_hosts() -> list[str]:
     """Each of the portal's names, on the port that people use and on the one that it is served on."""
     addresses = [urlsplit(url) for url in (settings.PUBLIC_URL, settings.INTERNAL_URL)]
-    names = {name.lower() for name in settings.ALLOWED_HOSTS} | {url.hostname or "" for url in addresses}
+    names = {name.lower() for name in (*settings.ALLOWED_HOSTS, *(url.hostname for url in addresses)) if name}
     ports = {"" if url.port in (None, 443) else f":{url.port}" for url in addresses}
     usable = [name for name in names if all(map(_LABEL.fullmatch, name.split(".")))]
     return sorted({GENERIC_HOST, *(name + port for name in usable for port in ports)})

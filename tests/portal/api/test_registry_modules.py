@@ -1,6 +1,8 @@
 import pytest
 from django.test import Client
 
+from core.roles import Role
+from core.services import projects
 from provisioning.nocode import offerings
 from provisioning.nocode.models import Offering
 from registry.models import Module, ModuleVersion, content_of
@@ -151,3 +153,21 @@ def test_a_module_goes_with_its_last_version(cast, api):
     cast.publish()
     api.data("POST", "registry-modules/actions/delete/acme/service/generic/1.0.0")
     assert not Module.objects.exists()
+
+
+def test_an_organizations_token_publishes_and_a_teams_installs_if_it_administers_a_project(cast, api):
+    team = cast.team("platform")
+    pipeline, engineers = (
+        Api(token=api.data("POST", f"{holder}/authentication-token", document())["attributes"]["token"])
+        for holder in ("organizations/acme", f"teams/{team.pk}")
+    )
+    assert put(announce(pipeline), FILES).status_code == 200
+    assert pipeline.data("PATCH", VPC, document(version_pin="1.0.0"))["attributes"]["no-code"]
+    included = pipeline.send("GET", f"{MODULES}?include=no-code-modules").json()["included"]
+    assert [item["id"] for item in included] == [Offering.objects.get().pk]
+    download = "/api/registry/v1/modules/acme/vpc/aws/1.0.0/download"
+    projects.grant_role(cast.owner, cast.project, team, Role.REQUESTER)
+    assert engineers.send("GET", download).status_code == 404
+    projects.grant_role(cast.owner, cast.project, team, Role.ADMIN)
+    assert Client().get(engineers.send("GET", download)["X-Terraform-Get"]).content[:2] == b"\x1f\x8b"
+    assert engineers.refusal("POST", f"{VPC}/versions", document(version="2.0.0"))[0] == 404
