@@ -80,10 +80,10 @@ class Engine:
     is_sandboxed: bool
     registry: PrivateRegistry
 
-    def use_providers_from(self, *, registries: bool) -> None:
-        """The mirror and the private registry are always used."""
-        mirror = values.dumps(str(_INSIDE / "providers" if self.is_sandboxed else tools.mirror_dir()))
-        methods = f"  filesystem_mirror {{\n    path = {mirror}\n  }}\n"
+    def use_providers_from(self, *, registries: bool, mirror: bool = True) -> None:
+        """The private registry is always used."""
+        path = values.dumps(str(_INSIDE / "providers" if self.is_sandboxed else tools.mirror_dir()))
+        methods = f"  filesystem_mirror {{\n    path = {path}\n  }}\n" * mirror
         if registries:
             methods += "  direct {}\n"
         elif private := [f"{host}/*/*" for host in self.registry.hosts]:

@@ -15,6 +15,8 @@ from engine import events, provider_locks, tools, values
 from engine.errors import EngineError
 from engine.jobs import Command, Job, Watcher
 from engine.limits import Limit
+from engine.modules.declarations import is_configuration
+from engine.modules.workspace_name import spelled_out
 from engine.process import Engine, PrivateRegistry, engine_in
 from engine.programs import Program
 
@@ -126,10 +128,22 @@ class RootModule:
         if attempt.exit_code and not tools.mirror_only():
             self.engine.use_providers_from(registries=True)
             attempt = self._follow(arguments)
+            if attempt.exit_code and any("checksum" in line for line in attempt.text):
+                # An uploaded lock file knows the registry's builds, and the mirror's are conda-forge's.
+                self.engine.use_providers_from(registries=True, mirror=False)
+                attempt = self._follow(arguments)
         attempt.require_success()
         settings = values.loads(self._own(".terraform/terraform.tfstate").read_bytes())
         if settings["backend"]["type"] != "http" or any(settings["backend"]["config"].values()):
             raise EngineError("The module replaces the state backend, so its state would not be kept here.")
+
+    def name_the_workspace(self, name: str) -> None:
+        """After `init`, so that it reaches the modules that were fetched."""
+        for path in self.engine.tree.rglob("*"):
+            if is_plain(path, self.engine.tree) and is_configuration(path):
+                text = path.read_bytes().decode(errors="surrogateescape")
+                if (named := spelled_out(text, path.name, name)) != text:
+                    path.write_bytes(named.encode(errors="surrogateescape"))
 
     def _fetch_sought_providers(self, init: _Attempt) -> bool:
         sought = tools.providers_sought("\n".join(init.text), self.provider_versions())

@@ -59,10 +59,24 @@ def outline(text: str, file: str) -> Block:
     return root
 
 
+def code_spans(text: str, file: str) -> list[range]:
+    """Where expressions are code, and not a string's own text or a comment."""
+    scanner = _Scanner(text + "\n", file)
+    scanner.body(Block("file", [], file, 1))
+    return scanner.spans
+
+
+def template_code_spans(template: str) -> list[range]:
+    scanner = _Scanner(template, "")
+    scanner.template_code()
+    return scanner.spans
+
+
 class _Scanner:
     def __init__(self, text: str, file: str) -> None:
         self.text, self.file, self.position = text, file, 0
         self.code: list[str] = []
+        self.spans: list[range] = []
 
     def body(self, parent: Block) -> None:
         while self._next() not in ("", "}"):
@@ -108,6 +122,7 @@ class _Scanner:
         while True:
             start = self.position
             mark = self._take(_CODE_MARK.search(self.text, start))
+            self.spans.append(range(start, mark.start()))
             self.code.append(self.text[start : mark.start()] + (mark[0] if len(mark[0]) == 1 else " "))
             if mark[0] in ("(", "[", "{"):
                 self._skip_code()

@@ -117,7 +117,7 @@ def capacity(request: Request, org: str) -> Capacity:
 @operation("List what people have done to a run", returns=EventResource, many=True, paged=False)
 def events(request: Request, pk: str) -> list[Event]:
     run = find(Run, request.user, Action.VIEW, pk=pk)
-    audited = run.workspace.organization.audit_events.filter(target_id=run.pk, created_at__gte=run.created_at)
+    audited = run.workspace.organization.audit_events.filter(target_id=run.pk, action__startswith="run.")
     past = {"create": "created", "confirm": "confirmed", "discard": "discarded", "cancel": "canceled"}
     return [
         Event(

@@ -58,6 +58,7 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
         module.write_inputs(inputs.values, inputs.ephemeral, configuration.provider_blocks)
         if configuration.is_upload:
             module.init(fetch_modules=True)
+            module.name_the_workspace(run.workspace.name)
         else:
             _init_with_locked_providers(module, run)
         if run.purpose == Purpose.IMPORT:

@@ -25,9 +25,12 @@ def inputs_of(run: Run) -> Inputs:
     variables = effective(
         workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers
     )
-    # As in HCP Terraform, the variables of an ordinary run outrank all others.
-    own = run.answers if run.configuration.is_upload else {}
-    ranked = variables.of(Category.TERRAFORM) | own
+    ranked, environment = variables.of(Category.TERRAFORM), variables.of(Category.ENVIRONMENT)
+    if run.configuration.is_upload:
+        # As in HCP Terraform, the variables of an ordinary run outrank all others.
+        ranked |= run.answers
+        facts = _facts_about(run)
+        environment |= facts | {f"TF_VAR_{name}": fact for name, fact in facts.items()}
     given = {name: value for name, value in ranked.items() if run.configuration.declares(name)}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
     # A secret that has been replaced is still in state, and so in the next plan.
@@ -35,9 +38,22 @@ def inputs_of(run: Run) -> Inputs:
     return Inputs(
         values=given,
         ephemeral={name for name, item in declared.items() if item.ephemeral},
-        environment=variables.of(Category.ENVIRONMENT),
+        environment=environment,
         masker=Masker(variables.secrets + hidden + (state.secrets if state else [])),
     )
+
+
+def _facts_about(run: Run) -> dict[str, str]:
+    """Configurations written for HCP Terraform read these."""
+    workspace = run.workspace
+    return {
+        "TFC_RUN_ID": run.pk,
+        "TFC_WORKSPACE_ID": workspace.pk,
+        "TFC_WORKSPACE_NAME": workspace.name,
+        "TFC_WORKSPACE_SLUG": f"{workspace.organization.name}/{workspace.name}",
+        "TFC_PROJECT_ID": workspace.project_id,
+        "TFC_PROJECT_NAME": workspace.project.name,
+    }
 
 
 def masker_of(workspace: Workspace) -> Masker:

@@ -24,6 +24,8 @@ variable "password" {
 }
 resource "terraform_data" "first" { input = var.label }
 resource "terraform_data" "second" { input = var.password }
+variable "TFC_WORKSPACE_SLUG" { default = "" }
+output "place" { value = "${terraform.workspace} in ${var.TFC_WORKSPACE_SLUG}" }
 output "label" { value = terraform_data.first.output }
 output "password" {
   value     = var.password

@@ -4,6 +4,7 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
+from engine import tools
 from provisioning.runs.models import Run
 from provisioning.workspaces.models import Workspace
 from tests.support.api import Api, document
@@ -65,8 +66,12 @@ def test_an_uploaded_configuration_is_planned_confirmed_applied_and_destroyed(li
 
     assert [api.send("POST", f"runs/{run}/actions/apply").status_code for _ in range(2)] == [202, 202]
     outputs = outputs_of(work(Run.objects.get()))
-    assert outputs == {"label": "${typed} 日本", "password": "from a file"}
-    assert log_of(api, run, "apply").endswith('label = "${typed} 日本"\npassword = <sensitive>\n\x03')
+    assert outputs == {
+        "label": "${typed} 日本",
+        "password": "from a file",
+        "place": "network in acme/network",
+    }
+    assert log_of(api, run, "apply").endswith('<sensitive>\nplace = "network in acme/network"\n\x03')
     assert api.refusal("POST", f"runs/{run}/actions/discard")[0] == 409
     admin = Person(live.owner)
     assert "Everything in the plan is done." in text(admin.opens("run", run))
@@ -173,3 +178,12 @@ def test_a_log_link_ends_with_its_readers_access(cast, api, idle):
     assert Client().get(url).content == b"\x02"
     cast.viewer.grants.all().delete()
     assert Client().get(url).status_code == 404
+
+
+def test_an_uploaded_lock_file_is_obeyed(live):
+    version = next((tools.mirror_dir() / "registry.opentofu.org/hashicorp/random").iterdir()).name
+    pinned = f'version = "{version}"\nhashes = ["h1:{"A" * 43}="]'
+    lock = f'provider "registry.opentofu.org/hashicorp/random" {{\n{pinned}\n}}'
+    api, files = Api(live.owner), {"main.tf": 'resource "random_pet" "a" {}', ".terraform.lock.hcl": lock}
+    upload(api, new_workspace(api), files, auto_queue_runs=True)
+    assert "checksum" in str(work(Run.objects.get()).errors)
