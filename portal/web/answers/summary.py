@@ -37,10 +37,12 @@ def lines_to_review(questionnaire: Questionnaire, given: Values) -> tuple[list[L
     lines = []
     for name, question in questionnaire.questions.items():
         own = questionnaire.settings.get(name, {})
-        now, before = (_shown(own, source, question.input, question.secret) for source in (answers, earlier))
-        differs = (name in answers) != (name in earlier) or not values.same(
-            answers.get(name), earlier.get(name)
-        )
+        # An upgrade can move a default, which changes the value of a question that was left alone.
+        known = questionnaire.known_inputs.get(name, question.input)
+        now = _shown(own, answers, question.input, question.secret)
+        before = _shown(own, earlier, known, question.secret or known.sensitive or known.ephemeral)
+        differs = not values.same(answers.get(name, question.input.default), earlier.get(name, known.default))
+        differs |= now.is_default != before.is_default and not question.locked
         if differs or name not in hidden:
             is_known = name in questionnaire.known_inputs and not question.input.ephemeral
             lines.append(Line(question.label, now, before if differs and is_known else None))

@@ -230,3 +230,25 @@ def test_an_upgrade_asks_only_for_new_inputs_and_answers_that_no_longer_do(live)
     assert "Your earlier answer no longer fits: http" in form.text
     wanted = {"port": 80, "added": "a", "size": "m"}
     assert form.fill(wanted).submit().answers == wanted | {"kept": "k"}
+
+
+def test_the_check_of_an_upgrade_shows_a_default_that_moves_as_a_change(live):
+    def module(default):
+        unmoved = "".join(f'variable "other_{number}" {{ default = "x" }}\n' for number in range(6))
+        return (
+            f'{unmoved}variable "size" {{ default = "{default}" }}\n'
+            f'variable "region" {{ default = "{default}" }}\n'
+            f'variable "token" {{\n default = "{default}"\n sensitive = {str(default == "old").lower()}\n}}'
+        )
+
+    live.offer(module("old"), region={"locked": True})
+    order = work(live.order({}))
+    live.offer(module("new"), "2.0.0")
+    form = workspace_form(live, order, "upgrade")
+    form.check()
+    up_front = form.page.select("form > .facts > div")
+    assert [" ".join(line.text.split()) for line in up_front[1:]] == [
+        "Size new default Was: old default",
+        "Region old",
+        "Token new default Was: default",
+    ]
