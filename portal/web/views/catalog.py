@@ -14,6 +14,7 @@ from provisioning.nocode.models import Offering
 from registry.models import content_of
 
 _SEARCHED = ("title", "summary", "category", "module__name", "module__provider")
+_KATAKANA_AS_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 
 
 def catalog(request: Request, org: str) -> HttpResponse:
@@ -42,7 +43,7 @@ def _has_all(item: Mapping[str, Any], words: list[str]) -> bool:
 
 
 def _folded(text: str) -> str:
-    return as_typed(text).casefold()
+    return as_typed(text).casefold().translate(_KATAKANA_AS_HIRAGANA)
 
 
 def item(request: Request, pk: str) -> HttpResponse:

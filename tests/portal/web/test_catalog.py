@@ -28,10 +28,11 @@ def test_search_needs_every_word_and_ignores_case_and_width(cast):
         "reports\u3000ｐｏｓｔｇｒｅｓ": ["Database"],
         "übersicht": ["Übersicht"],
         "sql ﾊﾞｹｯﾄ": ["ＳＱＬ バケット"],
+        "ばけっと": ["ＳＱＬ バケット"],
         "%": ["Database"],
-        "\0": [],
     }
     assert {query: titles(cast.requester, q=query) for query in expected} == expected
+    assert client_of(cast.requester).get(reverse("catalog", args=["acme"]), {"q": "\0"}).status_code == 400
     assert titles(cast.requester, category="Files") == ["ＳＱＬ バケット"]
     page = visit(cast.requester, "catalog", "acme", category="Files", q="reports")
     assert texts(page, ".empty h2, .filters option") == ["All categories", "Data", "Files", "Nothing matches"]
