@@ -17,9 +17,10 @@ from tests.support.access import (
     Route,
 )
 from tests.support.api import document
-from tests.support.scripting import end, order_of
+from tests.support.scripting import end, order_of, var
 
 _CHANGE = document(value="Changed")
+_SIZES = {"attributes": {"variable-name": "size", "options": ["small", "large"]}}
 
 ROUTES = {
     "api_description": Route(EVERYONE, methods="GET"),
@@ -28,11 +29,13 @@ ROUTES = {
         ADMINS, "organization", lambda targets: document({"registry-module": targets["offering"].module_id})
     ),
     "GET api_no_code_module": Call(WITH_A_ROLE, "offering", query="include=variable_options,registry_module"),
-    "PATCH api_no_code_module": Call(ADMINS, "offering", document(enabled=False)),
+    "PATCH api_no_code_module": Call(
+        ADMINS, "offering", document({"variable-options": [_SIZES]}, version_pin="1.0.0")
+    ),
     "DELETE api_no_code_module": Call(ADMINS, "offering"),
     "GET api_module_variables": Call(WITH_A_ROLE, "version"),
-    "POST api_orders": Call(ORDERERS, "offering", order_of(name="new")),
-    "POST api_upgrades": Call(MANAGERS, "outdated"),
+    "POST api_orders": Call(ORDERERS, "offering", order_of(var("pause", "0", hcl=True), name="new")),
+    "POST api_upgrades": Call(MANAGERS, "outdated", document({"vars": [var("fail", "false")]})),
     "GET api_upgrade": Call(WATCHERS, "upgrade"),
     "POST api_upgrade": Call(DECIDERS, "upgrade"),
     "GET api_variables": Call(MANAGERS, "workspace"),
