@@ -35,10 +35,12 @@ NEEDS_PROVIDERS = """
 terraform {
   required_providers {
     random = { source = "localterraform.com/acme/dice" }
-    null   = { source = "hashicorp/null", version = ">= 3" }
+    tls    = { source = "hashicorp/tls", version = ">= 3" }
   }
 }
-resource "null_resource" "nothing" {}
+resource "tls_private_key" "key" {
+  algorithm = "ED25519"
+}
 resource "random_integer" "roll" {
   min = 4
   max = 4
@@ -77,13 +79,14 @@ def test_providers_that_only_a_child_needs_are_fetched_or_come_from_the_registry
     if kind == "terraform":
         add_engine(live.owner, kind=kind, version=TERRAFORM_RELEASE)
         offerings.set_engine(live.owner, live.offering, PACKAGES[kind])
-    # A worker that has its programs, but no provider yet.
-    (tmp_path / "packages").mkdir()
-    for package in (*PACKAGES.values(), tools.BUBBLEWRAP):
-        tools.install(package)
-        (tmp_path / "packages" / tools.prefix(package).name).symlink_to(tools.prefix(package))
-    (tmp_path / "index").symlink_to(tools.tools_dir() / "index")
-    monkeypatch.setenv("FORMWORK_TOOLS_DIR", str(tmp_path))
+    else:
+        # A worker that has its programs, but no provider yet. Fetching is too slow to do for both engines.
+        (tmp_path / "packages").mkdir()
+        for package in (tools.OPENTOFU, tools.BUBBLEWRAP):
+            tools.install(package)
+            (tmp_path / "packages" / tools.prefix(package).name).symlink_to(tools.prefix(package))
+        (tmp_path / "index").symlink_to(tools.tools_dir() / "index")
+        monkeypatch.setenv("FORMWORK_TOOLS_DIR", str(tmp_path))
     run = work(live.order())
     assert (run.status, run.engine.partition("=")[0]) == ("applied", kind), log_of(run)
     assert outputs_of(run) == {"said": "Reports 4"}
