@@ -45,8 +45,9 @@ servers:
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Formwork needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+	@echo 'Installing the requirements into .venv. This takes about a minute.'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable .
+	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt

@@ -9,13 +9,14 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from core.errors import Refused
+from core.identifiers import as_typed
 from engine import values
 from engine.modules.types import Type
 from portal.web.answers.numbers import parse_number
 from provisioning.nocode.form_settings import Settings
 
-_UNESCAPED_BAR = re.compile(r"(?<!\\)\|")
-_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+_UNESCAPED_BAR = re.compile(r"(?<!\\)[|｜]")
+_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False, "はい": True, "いいえ": False}
 
 
 def is_plain_list(type_: Type) -> bool:
@@ -47,7 +48,7 @@ def read_value(type_: Type, text: str, field: str) -> Any:
             raise Refused(_("This is not valid JSON: %(cause)s") % {"cause": error}, field=field) from None
     try:
         if type_.kind == "bool":
-            return _YES_OR_NO[text.lower()]
+            return _YES_OR_NO[as_typed(text).lower()]
         return parse_number(text) if type_.kind == "number" else text
     except KeyError:
         raise Refused(_("Write yes or no."), field=field) from None
@@ -56,7 +57,9 @@ def read_value(type_: Type, text: str, field: str) -> Any:
 
 
 def write_options(options: list[Settings]) -> str:
-    written = ((on_one_line(item["value"]).replace("|", "\\|"), item.get("label")) for item in options)
+    written = (
+        (re.sub("[|｜]", r"\\\g<0>", on_one_line(item["value"])), item.get("label")) for item in options
+    )
     return "\n".join(f"{value} | {' '.join(label.split())}" if label else value for value, label in written)
 
 
@@ -65,7 +68,7 @@ def read_options(type_: Type, text: str, stored: list[Settings]) -> list[Setting
     known, options = {on_one_line(item["value"]): item["value"] for item in stored}, []
     for line in _lines(text):
         written, *label = (part.strip() for part in _UNESCAPED_BAR.split(line, maxsplit=1))
-        written = written.replace("\\|", "|")
+        written = re.sub(r"\\([|｜])", r"\1", written)
         value = known[written] if written in known else read_value(type_, written, "options")
         options.append({"value": value, **({"label": label[0]} if any(label) else {})})
     return options

@@ -86,6 +86,11 @@ def run_headline(run: Run) -> Badge:
     return Badge(_("%(doing)s %(number)d of %(total)d") % place, badge.tone)
 
 
+def causes_of(run: Run) -> list[dict[str, str]]:
+    """Formwork's own are stored in English and translated for each reader."""
+    return [error | {"summary": _(error["summary"])} for error in run.errors]
+
+
 def workspace_badge(workspace: Workspace, run: Run | None) -> Badge:
     """`run` is the one that `leading_runs` gives."""
     if workspace.archived_at:

@@ -245,3 +245,12 @@ def test_the_requesters_other_pages_suit_a_phone_and_a_screen_reader(live, page)
     found += barriers(page, "not-found")
     page.context.clear_cookies()
     assert found + visit("login") == []
+
+
+def test_switching_the_language_asks_before_it_clears_typed_answers(page):
+    field(page, "owner").fill("kim")
+    with page.expect_event("dialog") as asked:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        press(page, "日本語")
+    assert "clears what you have typed" in asked.value.message
+    expect(field(page, "owner")).to_have_value("kim")

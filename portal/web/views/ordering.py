@@ -16,6 +16,7 @@ from engine.values import Values
 from portal.web.answers.journey import Journey
 from portal.web.forms import Form, row_field
 from portal.web.pages import Request
+from portal.web.statuses import causes_of
 from provisioning.nocode import requests, standing
 from provisioning.nocode.differences import differences
 from provisioning.nocode.models import Offering
@@ -135,6 +136,7 @@ def _amend(
     )
     start = retrying.answers if retrying else questionnaire.held
     context: dict[str, Any] = {"workspace": workspace, "offering": offering, "version": questionnaire.version}
+    context["causes"] = causes_of(retrying) if retrying else []
     answers = journey.answer_form(questionnaire, start)
     if purpose == Purpose.UPGRADE and workspace.configuration:
         applied = workspace.configuration.published

@@ -12,7 +12,7 @@ from core.roles import Action
 from portal.web.answers.summary import lines_of_run
 from portal.web.outputs import results_of
 from portal.web.pages import Request, page, paged
-from portal.web.statuses import run_headline
+from portal.web.statuses import causes_of, run_headline
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import ordinary, services
@@ -51,8 +51,7 @@ def run(request: Request, pk: str) -> HttpResponse:
         waiting=waiting,
         tally=tally,
         changes=paged(request, run.changes.all(), 100),
-        # Formwork's own causes are stored in English and translated for each reader.
-        errors=[error | {"summary": _(error["summary"])} for error in run.errors],
+        causes=causes_of(run),
         results=results_of(request.user, workspace) if is_current else None,
         lines=lines_of_run(run, workspace.order.offering.variables) if run.purpose in BUILDING else [],
         engine=title_of(run.engine),

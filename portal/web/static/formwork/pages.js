@@ -30,8 +30,12 @@
     setTimeout(() => (label.textContent = label.dataset.idle), 2000);
   });
 
+  // A page that came back with errors, or that shows answers to check, also holds unsaved typing.
+  let hasTyping = Boolean(document.querySelector(".error-summary, [name=reviewed]"));
+  document.addEventListener("input", (event) => (hasTyping ||= event.target.form?.method === "post"));
   document.addEventListener("submit", (event) => {
-    const question = event.target.dataset.confirm;
+    const { confirm: always, confirmIfTyped } = event.target.dataset;
+    const question = always || (hasTyping && confirmIfTyped);
     if (question && !confirm(question)) event.preventDefault();
   });
 
