@@ -29,9 +29,8 @@ def backup(file: Path) -> None:
         loader = MigrationLoader(connection)
         applied = sorted(loader.applied_migrations)
         if not applied:
-            raise Refused(
-                f"There is nothing to back up in {_database_name()}. Check FORMWORK_DATA_DIR and DATABASE_URL."
-            )
+            advice = "Check FORMWORK_DATA_DIR and DATABASE_URL."
+            raise Refused(f"There is nothing to back up in {_database_name()}. {advice}")
         if not set(applied) <= set(loader.disk_migrations):
             raise Refused("A later release of Formwork has used this database. Back it up with that release.")
         key_ids = {stored_keys.require_encryption_key()} - {""}
