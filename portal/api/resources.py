@@ -9,6 +9,8 @@ from rest_framework import exceptions, serializers
 from core.models import User
 
 Document = dict[str, Any]
+# Relationships run in circles, and each step costs queries.
+_INCLUDE_DEPTH = 3
 BY_TYPE: dict[str, type["Resource"]] = {}
 
 
@@ -102,7 +104,7 @@ class Resource(serializers.Serializer):
     def check_includes(self, paths: Iterable[str]) -> None:
         for path in paths:
             first, _dot, rest = path.partition(".")
-            if not isinstance(link := self.fields.get(first), Link):
+            if not isinstance(link := self.fields.get(first), Link) or path.count(".") >= _INCLUDE_DEPTH:
                 # go-tfe matches on these words.
                 raise exceptions.ParseError(f"Invalid include parameter: {path}")
             if rest and link.to in BY_TYPE:

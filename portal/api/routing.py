@@ -43,7 +43,7 @@ class Operation:
         if not self.for_organization_tokens and request.user.speaks_for_organization:
             raise NotPermitted
         resource = self.returns(context={"request": request}) if self.returns else None
-        paths = [name.strip().replace("-", "_") for name in listed(request, "include")]
+        paths = sorted({name.strip().replace("-", "_") for name in listed(request, "include")})
         if resource is not None:
             resource.check_includes(paths)
         if self.takes is not None:

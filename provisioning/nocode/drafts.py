@@ -170,7 +170,7 @@ def _answer(workspace: Workspace, key: str) -> Variable | None:
 
 def _checked(questionnaire: Questionnaire, key: str, sent: Sent) -> Any:
     try:
-        value = answer_in(sent.value or "", questionnaire.questions[key].input.type, hcl=bool(sent.hcl))
+        value = answer_in(sent, key, questionnaire)
     except Refused as refusal:
         raise AnswersRefused({key: str(refusal)}) from None
     if fault := questionnaire.own_fault(key, value, is_secret=bool(sent.sensitive)):

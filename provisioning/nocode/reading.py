@@ -1,7 +1,7 @@
 """A script's variables, which are all text, read as answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,9 +11,9 @@ from django.utils.translation import gettext as _
 from core.errors import Refused
 from core.identifiers import as_typed
 from engine import values
-from engine.modules.schema import Input
 from engine.modules.types import PRIMITIVES, Type
 from engine.values import Values
+from provisioning.nocode.questions import Questionnaire
 from provisioning.variables.models import Category
 from provisioning.variables.services import Sent, clean_key, parse_value
 
@@ -31,9 +31,10 @@ class Reading:
         return {key for key, sent in self.inputs.items() if sent.sensitive}
 
 
-def read(variables: Iterable[Sent], declared: Mapping[str, Input], *, by_admin: bool) -> Reading:
+def read(variables: Iterable[Sent], questionnaire: Questionnaire, *, by_admin: bool) -> Reading:
     """A variable that cannot be read is a fault of its own, and does not hide those of the others."""
     reading, listed = Reading(), [replace(sent, key=as_typed(sent.key or "")) for sent in variables]
+    declared = questionnaire.version.schema.inputs
     counts = Counter((sent.key, sent.is_environment) for sent in listed)
     for sent in listed:
         key = sent.key or ""
@@ -46,7 +47,7 @@ def read(variables: Iterable[Sent], declared: Mapping[str, Input], *, by_admin: 
             elif key not in declared:
                 raise Refused(_("The module has no such variable."))
             else:
-                reading.answers[key] = answer_in(sent.value or "", declared[key].type, hcl=bool(sent.hcl))
+                reading.answers[key] = answer_in(sent, key, questionnaire)
                 is_secret = declared[key].sensitive or declared[key].ephemeral
                 reading.inputs[key] = replace(sent, sensitive=sent.sensitive or is_secret)
         except Refused as refusal:
@@ -54,10 +55,16 @@ def read(variables: Iterable[Sent], declared: Mapping[str, Input], *, by_admin: 
     return reading
 
 
-def answer_in(text: str, type_: Type, *, hcl: bool) -> Any:
+def answer_in(sent: Sent, key: str, questionnaire: Questionnaire) -> Any:
+    text, hcl, type_ = sent.value or "", bool(sent.hcl), questionnaire.version.schema.inputs[key].type
     if not (hcl or type_.is_simple):
         message = _("This is plain text, but the input is of type %(type)s. Send it with hcl set to true.")
         raise Refused(message % {"type": type_}, field="hcl")
+    if type_.kind == "dynamic" and not hcl and key in questionnaire.questions:
+        # With no type to convert it, "5" means the option that is listed as "5".
+        for option in questionnaire.questions[key].options or []:
+            if values.as_text(option.value) == text:
+                return option.value
     return converted(parse_value(Category.TERRAFORM, text, hcl), type_)
 
 

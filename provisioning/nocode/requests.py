@@ -32,7 +32,7 @@ from provisioning.runs.services import (
 )
 from provisioning.variables.services import store_answers
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import archive, create_workspace, take_turn
+from provisioning.workspaces.services import archive, create_workspace, free_name, take_turn
 
 QUESTIONS_FOR = {Purpose.CHANGE: standing.change_questions, Purpose.UPGRADE: standing.upgrade_questions}
 
@@ -92,7 +92,12 @@ def order(
         Order.objects.create(workspace=workspace, offering=offering)
         return _queue(actor, workspace, Purpose.ORDER, questionnaire, accepted, request_key, extras)
 
-    return _once(actor, request_key, create)
+    try:
+        return _once(actor, request_key, create)
+    except IntegrityError:
+        # Someone took the name, or withdrew the offering, at the same moment.
+        free_name(project.organization, name)
+        raise changed_meanwhile() from None
 
 
 def amend(

@@ -59,7 +59,7 @@ def order(
     by_admin, engine = can(actor, Action.ADMINISTER, project), engines.wish_for(terraform_version)
     if engine and not by_admin:
         raise Refused(_("Only an admin may choose the engine's version."), field="terraform_version")
-    reading = read(variables, offering.version.schema.inputs, by_admin=by_admin)
+    reading = read(variables, standing.order_questions(offering, project), by_admin=by_admin)
     extras = Extras(
         reading.secret, reading.faults, _FROM_THE_API, lambda workspace: _keep(actor, workspace, reading)
     )
@@ -87,7 +87,7 @@ def upgrade(actor: User, workspace: Workspace, *, variables: Sequence[Sent], req
         return repeated
     questionnaire = standing.upgrade_questions(workspace)
     by_admin = can(actor, Action.ADMINISTER, workspace)
-    reading = read(variables, questionnaire.version.schema.inputs, by_admin=by_admin)
+    reading = read(variables, questionnaire, by_admin=by_admin)
     options = replace(_FROM_THE_API, auto_apply=False)
     return _amend(actor, workspace, Purpose.UPGRADE, questionnaire, reading, options, request_key)
 

@@ -114,7 +114,7 @@ def test_no_request_causes_a_server_error_and_replies_are_as_described(table, li
         for case in cases_of(operation):
             if chance.random() < 0.9:
                 case.path_parameters = parameters
-                case.query = (case.query or {}) | query
+                case.query = ((case.query or {}) if chance.random() < 0.4 else {}) | query
             if body is not None and operation.body and chance.random() < 0.7:
                 case.body, case.media_type = crossed(body, case.body, chance), operation.body[0].media_type
             response = undone(lambda case=case: case.call(headers=headers))

@@ -53,6 +53,12 @@ def test_text_becomes_each_inputs_type(api, orders):
     }
 
 
+def test_text_matches_the_options_of_an_input_without_a_type(cast, api):
+    offering = cast.offer('variable "level" {}', level={"options": [5, True]})
+    api.data("POST", f"no-code-modules/{offering.pk}/workspaces", order_of(var("level", "5"), title=None))
+    assert newest_run().answers == {"level": 5}
+
+
 def test_a_refused_order_names_every_variable_and_creates_nothing(api, orders):
     sent = [
         *(var("most", "4"), var("zones", '["a"]'), var("least", "2"), var("colour", "red")),
