@@ -22,7 +22,7 @@ class ConfigurationResource(Resource):
     provisional = serializers.BooleanField()
     error_message = serializers.SerializerMethodField()
     upload_url = serializers.SerializerMethodField()
-    source = Constant("tfe-api")  # type: ignore[assignment]
+    source = Constant("tfe-api")
     ingress_attributes = Link("ingress-attributes", lambda row, _: None)
 
     def get_error_message(self, configuration: ConfigurationVersion) -> str | None:

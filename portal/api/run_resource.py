@@ -25,7 +25,7 @@ class RunResource(Resource):
     status = serializers.SerializerMethodField()
     status_timestamps = serializers.SerializerMethodField()
     message = serializers.CharField()
-    source = serializers.CharField()  # type: ignore[assignment]
+    source = serializers.CharField()
     auto_apply = serializers.BooleanField()
     has_changes = serializers.BooleanField()
     is_destroy = serializers.BooleanField()

@@ -67,7 +67,7 @@ class WorkspaceResource(Resource):
     locked = serializers.SerializerMethodField()
     locked_reason = serializers.CharField(source="lock_reason")
     resource_count = serializers.IntegerField()
-    source = serializers.SerializerMethodField()  # type: ignore[assignment]
+    source = serializers.SerializerMethodField()
     source_name = serializers.CharField()
     source_url = serializers.CharField()
     source_module_id = serializers.SerializerMethodField()

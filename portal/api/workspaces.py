@@ -94,7 +94,7 @@ def _like(pattern: str) -> Q:
 @operation("Create an ordinary workspace", takes=NewWorkspace, returns=WorkspaceResource, status=201)
 def create(request: Request, org: str, body: dict[str, Any]) -> Workspace:
     project = _project_for(request, organization_named(request, org), body.get("project"))
-    told = {name: body[name] for name in ("source_name", "source_url") if name in body}
+    told: dict[str, Any] = {name: body[name] for name in ("source_name", "source_url") if name in body}
     told["team"] = request.user.for_team
     try:
         with transaction.atomic():

@@ -107,10 +107,10 @@ def _record_plan(
     planned: _Planned,
 ) -> None:
     facts = {"planned_at": timezone.now(), "planned_state": state, "has_changes": planned.has_changes}
-    facts |= {"environment": inputs.environment, "secrets": inputs.masker.secrets}
+    for_the_apply = {"environment": inputs.environment, "secrets": inputs.masker.secrets}
     if run.stop_requested_at:
         endings.end_as_stopped(run)
-    elif move(run, Status.PLANNED if bundle else Status.PLANNED_AND_FINISHED, **facts):
+    elif move(run, Status.PLANNED if bundle else Status.PLANNED_AND_FINISHED, **facts, **for_the_apply):
         if planned.document:
             PlanDocument.objects.create(run=run, content=planned.document)
         ResourceChange.objects.bulk_create(

@@ -27,7 +27,8 @@ LEASE_SECONDS = 15
 class Site:
     """With `disk_megabytes`, whatever runs the engine keeps its data folder on a disk of that size."""
 
-    def __init__(self, folder, disk_megabytes=0, **settings):
+    def __init__(self, folder, disk_megabytes=0, memory_megabytes=0, **settings):
+        self.cap = ["prlimit", f"--data={memory_megabytes * 2**20}"] if memory_megabytes else []
         self.folder, self.port, self.disk_megabytes = folder, free_port(), disk_megabytes
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = {"FORMWORK_LEASE_SECONDS": str(LEASE_SECONDS), **settings}
@@ -38,7 +39,7 @@ class Site:
         """Each name is a machine, with a data folder of its own."""
         self.commands[name] = arguments = arguments or self.commands[name]
         (self.folder / name / "data").mkdir(parents=True, exist_ok=True)
-        command = [FORMWORK, *map(str, arguments)]
+        command = [*self.cap, FORMWORK, *map(str, arguments)]
         if self.disk_megabytes and arguments[0] in ("serve", "worker"):
             mount = f'mount -t tmpfs -o size={self.disk_megabytes}m,mode=700 disk data && exec "$@"'
             command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "-", *command]
