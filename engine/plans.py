@@ -96,6 +96,13 @@ def marked_secrets(plan: dict[str, Any]) -> list[Any]:
     return [secret for side in sides for secret in _marked(side.value, side.sensitive)]
 
 
+def secret_inputs(plan: dict[str, Any]) -> list[Any]:
+    """The values of sensitive variables, wherever they came from: a .tfvars file, say."""
+    declared = plan.get("configuration", {}).get("root_module", {}).get("variables", {})
+    given = plan.get("variables", {})
+    return [given[name].get("value") for name in given if declared.get(name, {}).get("sensitive")]
+
+
 def _marked(value: Any, marks: Any) -> Iterator[Any]:
     if marks is True:
         yield value

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core import signing
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils import timezone
 
 from core.errors import NotPermitted
 from core.models import User
@@ -28,8 +29,9 @@ def claim_in(ticket: str, route: str, lifetime: timedelta) -> Any:
         raise NotPermitted from None
 
 
-def holder(user_id: str) -> User:
-    """A link acts for the person who was given it, for as long as she may."""
-    if (user := User.objects.filter(pk=user_id, is_active=True).first()) is None:
+def holder(token_id: str) -> User:
+    """A link acts as the token that was given it, for as long as that may."""
+    users = User.objects.filter(is_active=True, tokens=token_id, tokens__expires_at__gt=timezone.now())
+    if (user := users.first()) is None:
         raise NotPermitted
     return user

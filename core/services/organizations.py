@@ -118,6 +118,8 @@ def set_admin(actor: User, membership: Membership, *, is_admin: bool) -> None:
 def remove_member(actor: User, membership: Membership) -> None:
     """Her workspaces stay, and project admins can give them a new owner."""
     require(actor, Action.ADMINISTER, membership)
+    if membership.is_admin:
+        require_person(actor)
     _step_down(membership)
     organization, user = membership.organization, membership.user
     Grant.objects.filter(project__organization=organization, user=user).delete()
@@ -127,11 +129,14 @@ def remove_member(actor: User, membership: Membership) -> None:
 
 
 def _step_down(membership: Membership) -> None:
-    """Another admin must remain, and the links that this one made stop working."""
+    """Another admin must remain, and the links and organization tokens that this one made stop working."""
     admins = membership.organization.memberships.filter(is_admin=True).select_for_update()
     if all(admin == membership for admin in admins):
         raise Refused(_("An organization needs an admin. Make someone else an admin first."))
     membership.organization.invitations.filter(invited_by=membership.user).delete()
+    ApiToken.objects.filter(
+        user__for_organization=membership.organization, created_by=membership.user
+    ).delete()
 
 
 @transaction.atomic

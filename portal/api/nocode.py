@@ -49,6 +49,13 @@ def _option_sets(offering: Offering) -> list[OptionSet]:
     return [OptionSet(offering, name) for name, own in offering.variables.items() if own.get("options")]
 
 
+def _visible_option_sets(offering: Offering, actor: User) -> list[OptionSet]:
+    is_admin = can(actor, Action.ADMINISTER, offering)
+    return [
+        item for item in _option_sets(offering) if is_admin or "fixed" not in offering.variables[item.name]
+    ]
+
+
 def _module(offering: Offering, actor: User) -> Module | None:
     return offering.module if can(actor, Action.VIEW, offering.module) else None
 
@@ -60,7 +67,7 @@ class NoCodeModuleResource(Resource):
     title = serializers.CharField()
     organization = Link("organizations", lambda offering, actor: offering.organization)
     registry_module = Link("registry-modules", _module)
-    variable_options = Link("variable-options", lambda offering, actor: _option_sets(offering), many=True)
+    variable_options = Link("variable-options", _visible_option_sets, many=True)
 
     def links(self, offering: Offering) -> dict[str, str]:
         return {"self": f"/api/v2/no-code-modules/{offering.pk}"}

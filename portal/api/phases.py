@@ -61,7 +61,7 @@ class PlanResource(Resource):
         return {name: as_time(time) for name, time in times.items() if time}
 
     def get_log_read_url(self, run: Run) -> str:
-        return absolute(self.request, signed_path("read_log", [self.actor.pk, run.pk, self.phase]))
+        return absolute(self.request, signed_path("read_log", [self.request.auth.pk, run.pk, self.phase]))
 
 
 class ApplyResource(PlanResource):

@@ -107,8 +107,10 @@ def listed(request: Request, name: str) -> list[str]:
     return [item for text in request.query_params.getlist(name) for item in text.split(",") if item]
 
 
-def request_key(request: Request, *more: object) -> str:
+def request_key(request: Request, *more: object, within: str = "") -> str:
     """Equal for a request and its retries: by `Idempotency-Key`, or else by the body and `more`."""
     same = request.headers.get("Idempotency-Key") or [request.data, *more]
     # Keyed, because the body may hold a guessable secret.
-    return salted_hmac("request key", values.dumps([request.path, same]), algorithm="sha256").hexdigest()
+    return salted_hmac(
+        "request key", values.dumps([request.path, within, same]), algorithm="sha256"
+    ).hexdigest()

@@ -88,7 +88,7 @@ def _key(request: Request, workspace: Workspace) -> str:
     So it is a retry only if it repeats the newest run, soon, before that ends or the workspace changes.
     """
     if "Idempotency-Key" in request.headers:
-        return request_key(request)
+        return request_key(request, within=workspace.pk)
     newest = workspace.runs.order_by("-number").first()
     if newest and newest.request_key == request_key(request, newest.number) and not newest.is_finished:
         changes = workspace.organization.audit_events.filter(target_id=workspace.pk)

@@ -1,4 +1,6 @@
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -16,6 +18,7 @@ from portal.api.organizations import organization_named
 from portal.api.resources import Body, Reference, Text
 from portal.api.routing import listed, operation, route
 from portal.api.workspace_resource import WorkspaceResource, of_current_run, workspace_named, workspace_with
+from provisioning.nocode.offerings import move_workspace
 from provisioning.runs import removal
 from provisioning.workspaces import engines, services, settings
 from provisioning.workspaces.models import ExecutionMode, Workspace
@@ -96,14 +99,20 @@ def create(request: Request, org: str, body: dict[str, Any]) -> Workspace:
     project = _project_for(request, organization_named(request, org), body.get("project"))
     told: dict[str, Any] = {name: body[name] for name in ("source_name", "source_url") if name in body}
     told["team"] = request.user.for_team
+    with _all_or_nothing():
+        workspace = services.create_workspace(
+            request.user, project, name=body["name"], auto_apply=False, is_no_code=False, **told
+        )
+        if names := [*body.get("tag_names", []), *tags.names_in(workspace, body.get("tags", []))]:
+            settings.change_tags(request.user, workspace, is_binding=False, add=dict.fromkeys(names, ""))
+        return _change(request, workspace, body)
+
+
+@contextmanager
+def _all_or_nothing() -> Iterator[None]:
     try:
         with transaction.atomic():
-            workspace = services.create_workspace(
-                request.user, project, name=body["name"], auto_apply=False, is_no_code=False, **told
-            )
-            if names := [*body.get("tag_names", []), *tags.names_in(workspace, body.get("tags", []))]:
-                settings.change_tags(request.user, workspace, is_binding=False, add=dict.fromkeys(names, ""))
-            return _change(request, workspace, body)
+            yield
     except IntegrityError:
         raise Refused("This name has just been taken.", field="name") from None
 
@@ -120,7 +129,6 @@ def _project_for(request: Request, organization: Organization, project_id: str |
     return choices[0]
 
 
-@transaction.atomic
 def _change(request: Request, workspace: Workspace, body: dict[str, Any]) -> Workspace:
     actor = request.user
     if "operations" in body:
@@ -134,7 +142,7 @@ def _change(request: Request, workspace: Workspace, body: dict[str, Any]) -> Wor
     if "tag_bindings" in body:
         tags.bind(actor, workspace, body["tag_bindings"], replacing=True)
     if "project" in body:
-        settings.move_to(actor, workspace, find(Project, actor, Action.VIEW, pk=body["project"]))
+        move_workspace(actor, workspace, find(Project, actor, Action.VIEW, pk=body["project"]))
     return workspace
 
 
@@ -149,7 +157,8 @@ def read(request: Request, **which: str) -> Workspace:
 
 @operation("Change a workspace", takes=WorkspaceChange, returns=WorkspaceResource)
 def update(request: Request, body: dict[str, Any], **which: str) -> Workspace:
-    return _change(request, _found(request, Action.MANAGE, **which), body)
+    with _all_or_nothing():
+        return _change(request, _found(request, Action.MANAGE, **which), body)
 
 
 def _to_delete(request: Request, which: dict[str, str]) -> Workspace:
@@ -174,7 +183,7 @@ def safe_delete(request: Request, **which: str) -> None:
 def move(request: Request, pk: str, body: list[dict[str, str]]) -> None:
     project = find(Project, request.user, Action.ADMINISTER, pk=pk)
     for member in body:
-        settings.move_to(request.user, workspace_with(request, member["id"], Action.ADMINISTER), project)
+        move_workspace(request.user, workspace_with(request, member["id"], Action.ADMINISTER), project)
 
 
 routes = [

@@ -20,8 +20,8 @@ from provisioning.runs.transcripts import read_log
 def log(request: Request, ticket: str) -> HttpResponse:
     # A CLI keeps one address for the whole phase.
     lifetime = timedelta(hours=1, seconds=max(Limit.PLAN_SECONDS.get(), Limit.APPLY_SECONDS.get()))
-    user_id, run_id, phase = claim_in(ticket, "read_log", lifetime)
-    run = find(Run, holder(user_id), Action.VIEW, pk=run_id)
+    token_id, run_id, phase = claim_in(ticket, "read_log", lifetime)
+    run = find(Run, holder(token_id), Action.VIEW, pk=run_id)
     offset, limit = whole_number(request, "offset"), whole_number(request, "limit")
     piece = read_log(run, phase, offset, limit or 2 * Limit.LOG_BYTES.get())
     return HttpResponse(piece, content_type="text/plain; charset=utf-8")

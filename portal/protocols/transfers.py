@@ -12,12 +12,12 @@ from django.shortcuts import get_object_or_404
 from rest_framework.decorators import api_view, authentication_classes, permission_classes, schema
 from rest_framework.request import Request
 
-from core.errors import NotPermitted, Refused
+from core.errors import Refused
 from core.models import Record, User
 from core.roles import Action
 from engine.limits import MEGABYTE
 from portal.api.authentication import BearerAuthentication
-from portal.signed import absolute, claim_in, signed_path
+from portal.signed import absolute, claim_in, holder, signed_path
 from provisioning.runs.private_registry import run_with_registry_token
 
 UPLOAD_LIFETIME, DOWNLOAD_LIFETIME = timedelta(hours=1), timedelta(minutes=15)
@@ -64,16 +64,12 @@ def signed_view(*methods: str) -> Callable[[Callable[..., Any]], Any]:
 
 
 def upload_link(request: Request, route: str, row: Record) -> str:
-    """Whoever holds it uploads as the person who was given it, for as long as she may."""
-    return absolute(request, signed_path(route, [request.user.pk, row.pk]))
+    return absolute(request, signed_path(route, [request.auth.pk, row.pk]))
 
 
 def uploader_and_target(request: Request, ticket: str) -> tuple[User, str]:
-    user_id, row_id = claim_in(ticket, request.resolver_match.url_name, UPLOAD_LIFETIME)
-    uploader = User.objects.filter(pk=user_id, is_active=True).first()
-    if uploader is None:
-        raise NotPermitted
-    return uploader, row_id
+    token_id, row_id = claim_in(ticket, request.resolver_match.url_name, UPLOAD_LIFETIME)
+    return holder(token_id), row_id
 
 
 def download_target(request: Request, ticket: str) -> str:

@@ -28,7 +28,7 @@ def configuration(request: Request, ticket: str) -> HttpResponse:
 
 
 def state_links(request: Request, pending: StateVersion, *, md5: str, force: bool) -> list[str]:
-    claim = [request.user.pk, pending.workspace_id, pending.pk, md5, force]
+    claim = [request.auth.pk, pending.workspace_id, pending.pk, md5, force]
     return [absolute(request, signed_path(name, claim)) for name in ("upload_state", "upload_json_state")]
 
 
@@ -43,8 +43,8 @@ def take_state(
 
 @signed_view("PUT")
 def state(request: Request, ticket: str) -> HttpResponse:
-    user_id, workspace_id, state_id, md5, force = claim_in(ticket, "upload_state", UPLOAD_LIFETIME)
-    actor = holder(user_id)
+    token_id, workspace_id, state_id, md5, force = claim_in(ticket, "upload_state", UPLOAD_LIFETIME)
+    actor = holder(token_id)
     workspace = find(Workspace, actor, Action.ADMINISTER, pk=workspace_id)
     with body_of(request, Limit.STATE_BYTES.get()) as content:
         take_state(actor, workspace, content.read(), md5=md5, force=force, state_id=state_id)

@@ -40,8 +40,7 @@ def workspace_id_in(answer: str) -> str:
 
 
 def pending(workspace: Workspace) -> QuerySet[Draft]:
-    # A refresh carries no drafts, so it settles none.
-    settling = standing.building_runs(workspace).filter(status__in=SUCCEEDED, refresh_only=False)
+    settling = standing.building_runs(workspace).filter(status__in=SUCCEEDED)
     newest = settling.values_list("number", flat=True).first() or 0
     return workspace.drafts.filter(after_run__gte=newest).order_by("key")
 

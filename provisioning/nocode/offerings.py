@@ -24,6 +24,8 @@ from provisioning.nocode.models import Offering, ProviderConfiguration
 from provisioning.nocode.questions import option_type
 from provisioning.nocode.reading import converted
 from provisioning.workspaces import engines
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.settings import move_to
 from registry.models import ModuleVersion, content_of
 
 
@@ -179,6 +181,16 @@ def set_engine(actor: User, offering: Offering, engine: str) -> None:
     offering.engine = engine
     offering.save(update_fields=["engine"])
     audit.record(actor, offering.organization, "offering.set_engine", offering, engine=engine)
+
+
+def move_workspace(actor: User, workspace: Workspace, project: Project) -> None:
+    """An order may be moved only to where it could have been made."""
+    offering = workspace.order.offering if workspace.is_no_code else None
+    is_limited = offering and offering.is_restricted and project.pk != workspace.project_id
+    if offering and is_limited and not offering.projects.filter(pk=project.pk).exists():
+        require(actor, Action.ADMINISTER, workspace)
+        raise Refused(_("Its catalog item is not on offer in that project."), field="project")
+    move_to(actor, workspace, project)
 
 
 def save_provider_configuration(

@@ -12,7 +12,6 @@ from django.utils.translation import gettext as _
 
 from core.access import require
 from core.errors import NotPermitted, Refused
-from core.identifiers import as_typed
 from core.models import Project, Team, User
 from core.roles import Action
 from engine.values import Values
@@ -21,7 +20,7 @@ from provisioning.nocode.models import Offering, Order
 from provisioning.nocode.questions import Questionnaire
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs.models import Purpose, Run
-from provisioning.runs.removal import clear_the_way
+from provisioning.runs.removal import clear_the_way, require_typed_name
 from provisioning.runs.services import (
     USUAL,
     RunOptions,
@@ -153,10 +152,8 @@ def purpose_of_retry(run: Run) -> Purpose:
 def can_be_retried(run: Run) -> bool:
     """Only the newest run: an older one would undo what came after it."""
     ended_badly = run.is_finished and not run.has_succeeded and not run.workspace.archived_at
-    # A retry is a whole change, which is more than these asked for.
-    is_partial = run.refresh_only or bool(run.targets)
     newest = run.workspace.runs.in_turn().exclude(purpose=Purpose.IMPORT).order_by("-number")
-    return ended_badly and not is_partial and newest.values_list("pk").first() == (run.pk,)
+    return ended_badly and run.is_whole and newest.values_list("pk").first() == (run.pk,)
 
 
 def retry(actor: User, run: Run) -> Run:
@@ -183,8 +180,7 @@ def destroy(
     require(actor, action_to_queue(purpose), workspace)
     if repeated := run_for_request(actor, request_key):
         return repeated
-    if as_typed(typed_name).lower() != workspace.name.lower():
-        raise Refused(_("Type the name exactly: %(name)s") % {"name": workspace.name}, field="name")
+    require_typed_name(workspace, typed_name)
     needs_engine = purpose == Purpose.DESTROY or bool(workspace.resources())
     ephemeral = ephemeral_answers(workspace, answers) if needs_engine else {}
 

@@ -14,8 +14,8 @@ from registry.models import ModuleVersion
 
 
 def building_runs(workspace: Workspace) -> RunQuerySet:
-    """Newest first. A run that only plans changes nothing, so it has no part in where a workspace stands."""
-    return Run.objects.in_turn().filter(workspace=workspace, purpose__in=BUILDING).order_by("-number")
+    """Newest first. A run that only plans, refreshes or targets has no part in where a workspace stands."""
+    return Run.objects.whole().filter(workspace=workspace, purpose__in=BUILDING).order_by("-number")
 
 
 def under_way(workspace: Workspace) -> RunQuerySet:
@@ -29,7 +29,9 @@ def applied_run(workspace: Workspace) -> Run | None:
 def basis_run(workspace: Workspace) -> Run:
     """The answers to start from: the newest still on their way, else those applied, else the last tried."""
     runs = building_runs(workspace)
-    return runs.unfinished().first() or applied_run(workspace) or runs[0]
+    # A saved plan that nobody has confirmed gives way to the next run.
+    on_their_way = runs.unfinished().exclude(save_plan=True, confirmed_by=None)
+    return on_their_way.first() or applied_run(workspace) or runs[0]
 
 
 def upgrade_on_offer(workspace: Workspace) -> ModuleVersion | None:

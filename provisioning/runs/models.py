@@ -64,6 +64,10 @@ class RunQuerySet(models.QuerySet["Run"]):
         """Those that go one at a time. A run that only plans waits for none and holds up none."""
         return self.filter(plan_only=False)
 
+    def whole(self) -> Self:
+        """Those whose success means that all they asked for is applied."""
+        return self.in_turn().filter(refresh_only=False, targets=[])
+
 
 class Run(Record):
     id_prefix = "run"
@@ -143,6 +147,10 @@ class Run(Record):
     @property
     def has_succeeded(self) -> bool:
         return self.status in SUCCEEDED
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.plan_only or self.refresh_only or self.targets)
 
     @property
     def is_saved_plan(self) -> bool:

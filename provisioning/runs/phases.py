@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -32,6 +33,7 @@ class _Planned:
     has_changes: bool
     changes: list[plans.ResourceChange]
     document: bytes = b""
+    secret_inputs: list[Any] = field(default_factory=list)
 
 
 def carry_out(claim: Claim) -> None:
@@ -68,18 +70,21 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
         bundle = module.bundle() if planned.has_changes and not run.plan_only else b""
     if recorder.wants_stop():
         raise Failed(0, [])
+    inputs = replace(inputs, masker=inputs.masker.also(planned.secret_inputs))
     return partial(_record_plan, state=state, inputs=inputs, bundle=bundle, planned=planned)
 
 
 def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder) -> _Planned:
     plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_upload)
-    masker = recorder.masker.also(plans.marked_secrets(plan.document))
+    secret_inputs = plans.secret_inputs(plan.document)
+    masker = recorder.masker.also([*secret_inputs, *plans.marked_secrets(plan.document)])
     if run.configuration.is_upload:
         recorder.see(masker.mask(module.plan_as_text()).splitlines())
     for name in inputs.ephemeral:
         plan.document.get("variables", {}).pop(name, None)
     changes = plans.resource_changes(plan.document, masker)
-    return _Planned(plan.has_changes, changes, values.dumps(plan.document).encode(errors="replace"))
+    document = values.dumps(plan.document).encode(errors="replace")
+    return _Planned(plan.has_changes, changes, document, secret_inputs)
 
 
 def _init_with_locked_providers(module: RootModule, run: Run) -> None:

@@ -14,7 +14,7 @@ from core.errors import Refused
 from core.models import User
 from core.roles import Action
 from engine.values import Values
-from provisioning.runs.gate import apply_if_clear
+from provisioning.runs.gate import apply_if_clear, obstacles
 from provisioning.runs.models import DESTROYING, QUEUED, RUNNING, Purpose, Run, Status
 from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
@@ -155,8 +155,10 @@ def force_cancel(actor: User, run: Run) -> None:
 def force_execute(actor: User, run: Run) -> None:
     """Cancel whatever is ahead of a waiting run."""
     run = _fresh(actor, Action.ADMINISTER, run)
-    if run.status != Status.PENDING:
+    if run.status != Status.PENDING or run.plan_only:
         raise Refused(_("This run is not waiting for its turn."))
+    if in_the_way := obstacles(run, run.workspace):
+        raise Refused(in_the_way[0])
     ahead = run.workspace.runs.unfinished().in_turn().filter(number__lt=run.number)
     # Last in line first, so that ending one never starts the next.
     for earlier in ahead.exclude(purpose=Purpose.IMPORT).order_by("-number"):

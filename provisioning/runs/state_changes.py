@@ -79,8 +79,10 @@ def push_state(
     with transaction.atomic():
         workspace = _free_for_state(actor, workspace)
         current = workspace.current_state()
-        if current and current.serial == state.serial and current.content == content:
+        if current and _repeats(current, content, force):
             return current
+        if earlier := workspace.state_versions.filter(pk=state_id).first():
+            return earlier
         require_pushable(actor, workspace, serial=state.serial, lineage=state.lineage, force=force)
         origin = {"created_by": actor, "id": state_id}
         if current and current.serial >= state.serial:
@@ -89,6 +91,11 @@ def push_state(
             stored = add_state_version(workspace, content, state, **origin)
         audit.record(actor, workspace.organization, "state.upload", stored, force=force)
     return stored
+
+
+def _repeats(current: StateVersion, content: bytes, force: bool) -> bool:
+    """A forced state may have been stored under a higher serial."""
+    return current.content == content or (force and current.content == with_serial(content, current.serial))
 
 
 def require_pushable(actor: User, workspace: Workspace, *, serial: int, lineage: str, force: bool) -> None:

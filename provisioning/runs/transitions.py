@@ -89,9 +89,10 @@ def wake_a_worker() -> None:
 
 
 def _record_success(run: Run, workspace: Workspace) -> None:
-    if run.purpose in (*BUILDING, Purpose.APPLY):
+    if run.purpose == Purpose.APPLY and (run.is_whole or run.apply_started_at):
         Workspace.objects.filter(pk=workspace.pk).update(configuration=run.configuration)
-    if run.purpose in BUILDING:
+    elif run.purpose in BUILDING and run.is_whole:
+        Workspace.objects.filter(pk=workspace.pk).update(configuration=run.configuration)
         store_answers(workspace, run.answers, run.secret_answers)
     elif run.purpose == Purpose.DELETE and not workspace.runs.unfinished().in_turn().exists():
         archive(run.created_by, workspace)

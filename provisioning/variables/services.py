@@ -94,10 +94,18 @@ def save_variable(actor: User, variable: Variable, sent: Sent) -> Variable:
             raise NotPermitted
         if others.filter(category=category, key=key).exclude(pk=variable.pk).exists():
             raise key_is_taken(key)
-        variable.save()
+        variable.save(update_fields=_told_columns(sent) if variable.pk else None)
         detail = {"key": key, "category": category, **renamed}
         audit.record(actor, workspace.organization, "variable.set", workspace, **detail)
     return variable
+
+
+def _told_columns(sent: Sent) -> list[str]:
+    """Writing the others would undo a change made meanwhile, such as making it sensitive."""
+    told = ["sensitive"] * bool(sent.sensitive) + ["description"] * (sent.description is not None)
+    told += ["key"] * (sent.key is not None)
+    is_revalued = (sent.value, sent.hcl, sent.category) != (None, None, None)
+    return told + ["value", "source", "hcl", "category"] * is_revalued
 
 
 def require_value_to_move(variable: Variable, sent: Sent) -> None:

@@ -72,7 +72,7 @@ def create_workspace(
 @transaction.atomic
 def set_apply_method(actor: User, workspace: Workspace, *, auto_apply: bool) -> None:
     """Runs that are already queued keep the method they were made with."""
-    require(actor, Action.MANAGE, workspace)
+    require(actor, Action.MANAGE if workspace.is_no_code else Action.ADMINISTER, workspace)
     Workspace.objects.filter(pk=workspace.pk).update(auto_apply=auto_apply)
     audit.record(
         actor, workspace.organization, "workspace.set_apply_method", workspace, auto_apply=auto_apply
@@ -82,7 +82,7 @@ def set_apply_method(actor: User, workspace: Workspace, *, auto_apply: bool) -> 
 @transaction.atomic
 def set_owner(actor: User, workspace: Workspace, *, owner: User, team: Team | None) -> None:
     require(actor, Action.ADMINISTER, workspace)
-    require_own(workspace.organization, user=owner, team=team)
+    require_own(workspace.organization, user=owner if owner.pk != workspace.owner_id else None, team=team)
     Workspace.objects.filter(pk=workspace.pk).update(owner=owner, team=team)
     detail = {"owner": owner.email, "team": team.name if team else None}
     audit.record(actor, workspace.organization, "workspace.set_owner", workspace, **detail)

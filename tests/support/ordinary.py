@@ -26,6 +26,7 @@ resource "terraform_data" "first" { input = var.label }
 resource "terraform_data" "second" { input = var.password }
 variable "TFC_WORKSPACE_SLUG" { default = "" }
 output "place" { value = "${terraform.workspace} in ${var.TFC_WORKSPACE_SLUG}" }
+output "copy" { value = terraform_data.second.output }
 output "label" { value = terraform_data.first.output }
 output "password" {
   value     = var.password

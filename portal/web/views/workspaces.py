@@ -15,7 +15,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from core.access import can, find
 from core.errors import NotPermitted
 from core.identifiers import as_typed
-from core.models import Project
+from core.models import Project, User
 from core.roles import Action
 from core.services.organizations import members_of
 from portal.signed import absolute
@@ -171,7 +171,9 @@ def settings(request: Request, pk: str) -> HttpResponse:
         "team": workspace.team,
     }
     form = SettingsForm(posted(request), initial=initial)
-    form.choose_from(owner=members_of(workspace.organization), team=workspace.organization.teams.all())
+    # The present owner may be a token's account, or have left.
+    owners = members_of(workspace.organization) | User.objects.filter(pk=workspace.owner_id)
+    form.choose_from(owner=owners.distinct(), team=workspace.organization.teams.all())
     if can(request.user, Action.ADMINISTER, workspace):
         automatic = _("That of its catalog item") if workspace.is_no_code else _("The newest that fits")
         form.fields["engine"] = engine_field(workspace.engine, automatic)

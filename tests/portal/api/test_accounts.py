@@ -66,7 +66,9 @@ def test_lists_and_includes_show_only_what_the_caller_may_see(cast):
         (cast.colleague, ["users"]),
         (cast.owner, ["users", "organization-memberships"]),
     ]:
-        assert [row["type"] for row in Api(person).send("GET", path).json()["included"]] == types
+        assert sorted(row["type"] for row in Api(person).send("GET", path).json()["included"]) == sorted(
+            types
+        )
 
 
 def test_an_organization_with_anything_to_lose_stays_whole(cast):

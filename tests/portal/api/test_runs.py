@@ -66,11 +66,10 @@ def test_an_uploaded_configuration_is_planned_confirmed_applied_and_destroyed(li
 
     assert [api.send("POST", f"runs/{run}/actions/apply").status_code for _ in range(2)] == [202, 202]
     outputs = outputs_of(work(Run.objects.get()))
-    assert outputs == {
-        "label": "${typed} 日本",
-        "password": "from a file",
-        "place": "network in acme/network",
-    }
+    assert (outputs["label"], outputs["password"]) == ("${typed} 日本", "from a file")
+    assert "from a file" not in log_of(api, run, "apply") + str(
+        api.get(f"workspaces/{workspace}/current-state-version-outputs")
+    )
     assert log_of(api, run, "apply").endswith('<sensitive>\nplace = "network in acme/network"\n\x03')
     assert api.refusal("POST", f"runs/{run}/actions/discard")[0] == 409
     admin = Person(live.owner)
@@ -187,3 +186,27 @@ def test_an_uploaded_lock_file_is_obeyed(live):
     api, files = Api(live.owner), {"main.tf": 'resource "random_pet" "a" {}', ".terraform.lock.hcl": lock}
     upload(api, new_workspace(api), files, auto_queue_runs=True)
     assert "checksum" in str(work(Run.objects.get()).errors)
+
+
+def test_one_idempotency_key_serves_several_workspaces(api, idle):
+    other = new_workspace(api, "other")
+    upload(api, other, {})
+    made = {
+        api.data("POST", "runs", run_body(each), **{"Idempotency-Key": "7"})["id"] for each in (idle, other)
+    }
+    assert len(made) == 2
+
+
+def test_a_run_that_could_not_start_cancels_no_other(api, idle):
+    first, second = start(api, idle), start(api, idle, message="later")
+    api.data("POST", f"runs/{first}/actions/cancel")
+    third = start(api, idle, message="last")
+    Workspace.objects.update(held_by_run=first)
+    assert api.refusal("POST", f"runs/{third}/actions/force-execute")[0] == 409
+    assert status(api, second) == "plan_queued"
+
+
+def test_an_upload_link_ends_with_its_token(cast, api):
+    url = announce(api, new_workspace(api))["attributes"]["upload-url"]
+    cast.owner.tokens.all().delete()
+    assert put(url, tarred({}).read()).status_code == 404

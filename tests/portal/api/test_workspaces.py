@@ -2,7 +2,9 @@ import pytest
 
 from core.models import Project
 from core.roles import Role
-from core.services import projects
+from core.services import organizations, projects, tokens
+from provisioning.nocode import offerings
+from provisioning.variables.services import Sent, save_variable
 from provisioning.workspaces.models import Workspace
 from tests.support.api import Api, document
 from tests.support.ordinary import new_workspace, push, put, state_body, state_file
@@ -183,3 +185,57 @@ def test_the_pages_show_an_ordinary_workspace_and_keep_forms_away_from_it(cast, 
         assert admin.client.get(f"/workspaces/{workspace}/{form}/").status_code == 404
     refused = admin.submits("delete_workspace", workspace, name="network", request_key="key")
     assert "has no configuration yet" in text(refused)
+
+
+def test_a_forced_state_sent_twice_is_stored_once(api):
+    workspace, older = new_workspace(api), state_file(2, "two")
+    push(api, workspace, state_file(5))
+    api.data("POST", f"workspaces/{workspace}/actions/lock")
+    path = f"workspaces/{workspace}/state-versions"
+    pending = api.data("POST", path, state_body(older, inline=False, force=True))
+    assert [put(pending["attributes"]["hosted-state-upload-url"], older).status_code for _ in "ab"] == [
+        200
+    ] * 2
+    assert api.data("POST", path, state_body(older, force=True))["id"] == pending["id"]
+
+
+def test_an_order_is_not_moved_to_where_its_item_is_not_on_offer(cast, api):
+    offerings.set_availability(cast.owner, cast.offer(), projects=[cast.project], provider_configurations=[])
+    ordered = cast.order()
+    api.data("POST", f"runs/{ordered.pk}/actions/cancel")
+    other = projects.save_project(cast.owner, Project(organization=cast.organization), name="Other")
+    moving = ("PATCH", f"workspaces/{ordered.workspace_id}", document({"project": other.pk}))
+    assert "not on offer" in api.refusal(*moving)[1]
+    cast.offering.projects.add(other)
+    assert api.data(*moving)["relationships"]["project"]["data"]["id"] == other.pk
+
+
+def test_the_settings_of_a_team_tokens_workspace_can_be_saved(cast):
+    team = cast.team("Pipeline")
+    projects.grant_role(cast.owner, cast.project, team, Role.ADMIN)
+    token, secret = tokens.issue(cast.owner, team, description="Nightly")
+    workspace = new_workspace(Api(token=secret))
+    assert Workspace.objects.get().team == team
+    Person(cast.owner).submits("workspace_settings", workspace, apply_method="auto", owner=token.user_id)
+    assert Workspace.objects.values_list("auto_apply", "team").get() == (True, None)
+
+
+def test_an_organization_token_removes_no_admin_and_ends_with_its_maker(cast, api):
+    membership = cast.viewer.memberships.get()
+    organizations.set_admin(cast.owner, membership, is_admin=True)
+    hers = Api(token=tokens.issue(cast.viewer, cast.organization, description="Hers")[1])
+    assert hers.refusal("DELETE", f"organization-memberships/{cast.owner.memberships.get().pk}")[0] == 404
+    api.data("DELETE", f"organization-memberships/{membership.pk}")
+    assert hers.refusal("GET", LIST)[0] == 401
+
+
+def test_a_late_change_of_description_leaves_a_variable_sensitive(cast, api):
+    workspace = Workspace.objects.get(pk=new_workspace(api))
+    stale = cast.set(workspace, "key", "old")
+    cast.set(workspace, "key", "new", sensitive=True)
+    save_variable(cast.owner, stale, Sent(description="About it"))
+    assert workspace.variables.values_list("value", "sensitive", "description").get() == (
+        "new",
+        True,
+        "About it",
+    )
