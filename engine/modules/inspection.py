@@ -91,7 +91,10 @@ def _show_with_children(
         if _is_local(source):
             child = posixpath.normpath(posixpath.join(subfolder, source))
             if child.split("/")[0] == ".." and not may_leave_tree:
-                raise ModuleError(f"Module “{name}” is in {source}, which is outside the archive.")
+                raise ModuleError(
+                    f"Module “{name}” is in {source}, which is outside the archive. Upload a folder that "
+                    "holds both, and name this one as the subfolder or working directory."
+                )
             if child in callers:
                 raise ModuleError(f"Module “{name}” in {source} calls itself.")
             yield from _show_with_children(

@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from core.errors import Refused
 from core.roles import Action
 from portal.api.resources import Text
-from portal.api.routing import operation, route
+from portal.api.routing import is_from_a_cli, operation, route
 from portal.api.workspace_resource import WorkspaceResource, workspace_with
 from provisioning.runs import services
 from provisioning.runs.models import Status
@@ -27,9 +27,11 @@ class LockReason(serializers.Serializer):
 @transaction.atomic
 def lock(request: Request, pk: str, body: dict[str, str]) -> Workspace:
     workspace = take_turn(workspace_with(request, pk, Action.ADMINISTER))
-    # A CLI that gets the lock takes the state to be its own.
-    if active := workspace.runs.unfinished().in_turn().exclude(status=Status.PENDING).first():
-        raise Refused(f"The workspace is locked by Run {active.pk}.")
+    # A CLI that gets the lock takes the state to be its own, and keeps the lock if its write is refused.
+    if workspace.is_no_code and is_from_a_cli(request):
+        # Not a 409, which it would report as "already locked".
+        raise serializers.ValidationError("This workspace was ordered from the catalog. Name another.")
+    _require_no_active_run(workspace)
     services.lock(request.user, workspace, (body.get("reason") or "")[:200])
     return workspace
 
@@ -56,8 +58,14 @@ def force_unlock(request: Request, pk: str) -> Workspace:
 def _locked(request: Request, pk: str) -> Workspace:
     workspace = take_turn(workspace_with(request, pk, Action.ADMINISTER))
     if workspace.locked_by_id is None:
+        _require_no_active_run(workspace)
         raise Refused("The workspace is already unlocked.")
     return workspace
+
+
+def _require_no_active_run(workspace: Workspace) -> None:
+    if active := workspace.runs.unfinished().in_turn().exclude(status=Status.PENDING).first():
+        raise Refused(f"The workspace is locked by Run {active.pk}.")
 
 
 routes = [

@@ -102,6 +102,10 @@ def route(pattern: str, name: str, **operations: Operation) -> URLPattern:
     return path(pattern, login_not_required(view.as_view()), name=name)  # type: ignore[attr-defined]
 
 
+def is_from_a_cli(request: Request) -> bool:
+    return "Terraform-Version" in request.headers
+
+
 def listed(request: Request, name: str) -> list[str]:
     """A parameter that is repeated, or holds several values between commas."""
     return [item for text in request.query_params.getlist(name) for item in text.split(",") if item]

@@ -6,6 +6,7 @@ from portal.api import (
     account,
     configuration_versions,
     locks,
+    managed_resources,
     nocode,
     nocode_workspaces,
     organizations,
@@ -29,6 +30,7 @@ from portal.api.envelope import MEDIA_TYPE, error
 urlpatterns = [
     *workspaces.routes,
     *locks.routes,
+    *managed_resources.routes,
     *tags.routes,
     *configuration_versions.routes,
     *runs.routes,

@@ -16,7 +16,7 @@ from core.roles import Action
 from portal.api import tags
 from portal.api.organizations import organization_named
 from portal.api.resources import Body, Reference, Text
-from portal.api.routing import listed, operation, route
+from portal.api.routing import is_from_a_cli, listed, operation, route
 from portal.api.workspace_resource import WorkspaceResource, of_current_run, workspace_named, workspace_with
 from provisioning.nocode.offerings import move_workspace
 from provisioning.runs import removal
@@ -99,6 +99,10 @@ def create(request: Request, org: str, body: dict[str, Any]) -> Workspace:
     project = _project_for(request, organization_named(request, org), body.get("project"))
     told: dict[str, Any] = {name: body[name] for name in ("source_name", "source_url") if name in body}
     told["team"] = request.user.for_team
+    releases = [program.version for program in engines.enabled()]
+    if is_from_a_cli(request) and body.get("terraform_version") not in releases:
+        # The `remote` backend asks for its own version unbidden, and cannot go on if that is refused.
+        body.pop("terraform_version", None)
     with _all_or_nothing():
         workspace = services.create_workspace(
             request.user, project, name=body["name"], auto_apply=False, is_no_code=False, **told

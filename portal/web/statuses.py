@@ -48,6 +48,8 @@ def run_badge(run: Run) -> Badge:
         checking, working, done = _("Checking what will be deleted"), _("Deleting"), _("Deleted")
     elif run.purpose == Purpose.IMPORT:
         checking, working, done = _("Preparing"), _("Importing"), _("Imported")
+    elif run.purpose == Purpose.APPLY:
+        checking, working, done = _("Checking what will change"), _("Applying"), _("Applied")
     elif run.purpose == Purpose.ORDER:
         checking, working, done = _("Checking what will be created"), _("Creating"), _("Ready")
     else:

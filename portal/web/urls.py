@@ -42,6 +42,7 @@ urlpatterns = [
     path("catalog/<pk>/order/", ordering.order, name="order"),
     # Workspaces
     path("app/<org>/workspaces/", workspaces.workspaces, name="workspaces"),
+    path("app/<org>/workspaces/<name>", workspaces.by_name, name="workspace_by_name"),
     path("workspaces/<pk>/", workspaces.workspace, name="workspace"),
     path("workspaces/<pk>/change/", ordering.change, name="change_workspace"),
     path("workspaces/<pk>/upgrade/", ordering.upgrade, name="upgrade_workspace"),

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_noop
 
 from core.errors import Refused
 from engine.errors import EngineError
+from engine.events import Diagnostic
 from engine.limits import Limit
 from engine.root_module import Failed
 from provisioning.runs import strays
@@ -171,6 +172,11 @@ def _subfolder(run: Run) -> str:
     return run.configuration.content().subfolder
 
 
+def _place(error: Diagnostic, run: Run) -> str:
+    """Only for an upload: a requester never sees the module's files."""
+    return f"{error.file}, line {error.line}: " if error.file and run.configuration.is_upload else ""
+
+
 def _causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:
     mask = recorder.masker.mask
     if recorder.timed_out:
@@ -184,7 +190,7 @@ def _causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:
     if isinstance(failure, Failed) and failure.errors:
         return [
             {
-                "summary": mask(error.summary),
+                "summary": mask(_place(error, recorder.run) + error.summary),
                 "detail": mask(error.rule_message or error.detail),
                 "address": recorder.masker.mask_address(error.address),
             }

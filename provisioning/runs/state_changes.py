@@ -99,13 +99,22 @@ def _repeats(current: StateVersion, content: bytes, force: bool) -> bool:
 
 
 def require_pushable(actor: User, workspace: Workspace, *, serial: int, lineage: str, force: bool) -> None:
+    require_ordinary(workspace)
     if workspace.locked_by_id != actor.pk:
         raise Refused(_("Lock the workspace before you send a state."))
     current = None if force else workspace.current_state()
     if current and lineage not in ("", current.lineage):
         raise Refused(_("This state has another lineage than the stored one."))
     if current and serial <= current.serial:
-        raise Refused(_("The serial must be higher than the stored one, %d.") % current.serial)
+        message = _("The serial must be higher than the stored one, %d. To go back, unlock and roll back.")
+        raise Refused(message % current.serial)
+
+
+def require_ordinary(workspace: Workspace) -> None:
+    """A mistyped name in a `cloud` block would give an order someone else's resources to destroy."""
+    if workspace.is_no_code:
+        message = _("This workspace was ordered from the catalog. Its state is changed only on its pages.")
+        raise Refused(message)
 
 
 def _read(content: bytes, masker: Masker) -> State:

@@ -65,7 +65,7 @@ def wish_for(terraform_version: str) -> str:
         return wanted
     if program := next((program for program in enabled() if satisfies(program.version, wanted)), None):
         return program.name
-    message = _("No engine on the list has this version. It has: %(engines)s.")
+    message = _("No engine on the list has this version. It has: %(engines)s. An admin can add one.")
     raise Refused(message % {"engines": ", ".join(map(str, enabled()))}, field="terraform_version")
 
 

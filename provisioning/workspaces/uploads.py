@@ -29,7 +29,7 @@ from provisioning.workspaces.services import require_live, take_turn
 
 def require_remote(workspace: Workspace) -> None:
     if workspace.execution_mode == ExecutionMode.LOCAL:
-        raise Refused(_("This workspace only stores state. Set its execution mode to remote to run it here."))
+        raise Refused(_("This workspace only stores state. Run the engine on your own machine."))
 
 
 @transaction.atomic

@@ -10,6 +10,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
 from core.access import find, require
+from core.errors import Refused
 from core.roles import Action
 from portal.web.answers.fragments import fragment_for
 from portal.web.answers.journey import Journey
@@ -21,7 +22,7 @@ from provisioning.runs import ordinary
 from provisioning.runs.models import Purpose, Run
 from provisioning.runs.removal import require_typed_name
 from provisioning.runs.services import run_for_request
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import ExecutionMode, Workspace
 
 _TEMPLATE = "ordering/delete.html"
 
@@ -77,6 +78,10 @@ def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpRe
 
 def _confirm_ordinary(request: Request, workspace: Workspace, purpose: Purpose) -> HttpResponse:
     require(request.user, Action.ADMINISTER, workspace)
+    if workspace.execution_mode == ExecutionMode.LOCAL and (
+        workspace.resources() or purpose == Purpose.DESTROY
+    ):
+        raise Refused(_("Only its state is stored here. Destroy its resources from your own machine first."))
     form = _form(request, workspace)
     if form.is_valid():
         with form.showing_refusals():

@@ -137,6 +137,12 @@ def _cloud_block(request: Request, workspace: Workspace) -> str:
     )
 
 
+def by_name(request: Request, org: str, name: str) -> HttpResponse:
+    """HCP Terraform's address, which scripts put in their messages."""
+    named = {"organization": organization_named(request, org), "name__iexact": name, "archived_at": None}
+    return redirect("workspace", find(Workspace, request.user, Action.VIEW, **named).pk)
+
+
 def history(request: Request, pk: str) -> HttpResponse:
     workspace = find(Workspace, request.user, Action.VIEW, pk=pk)
     return workspace_page(

@@ -44,6 +44,8 @@ ROUTES = {
     "POST api_lock": Call(PROJECT_ADMINS, "workspace"),
     "POST api_unlock": Call(ONLY_OWNER, "locked_elsewhere"),
     "POST api_force_unlock": Call(PROJECT_ADMINS, "locked"),
+    "GET api_managed_resources": Call(WATCHERS, "workspace"),
+    "workspace_by_name": Route(WATCHERS, "named"),
     "GET api_tags": Call(WATCHERS, "workspace"),
     "POST api_tags": Call(PROJECT_ADMINS, "workspace", TAGS),
     "DELETE api_tags": Call(PROJECT_ADMINS, "workspace", TAGS),

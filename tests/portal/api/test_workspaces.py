@@ -4,12 +4,14 @@ from core.models import Project
 from core.roles import Role
 from core.services import organizations, projects, tokens
 from provisioning.nocode import offerings
+from provisioning.runs.state_changes import upload_state
 from provisioning.variables.services import Sent, save_variable
 from provisioning.workspaces.models import Workspace
 from tests.support.api import Api, document
 from tests.support.ordinary import new_workspace, push, put, state_body, state_file
 from tests.support.pages import Person, text
 
+CLI = {"Terraform-Version": "1.5.7"}
 LIST = "organizations/acme/workspaces"
 
 
@@ -103,6 +105,22 @@ def test_the_configuration_of_a_no_code_workspace_cannot_be_replaced(cast, api):
     assert "always runs its module" in api.refusal("PATCH", path, document(execution_mode="local"))[1]
 
 
+def test_a_cli_cannot_move_a_state_into_a_no_code_workspace(cast, api):
+    cast.offer()
+    ordered = cast.order()
+    api.data("POST", f"runs/{ordered.pk}/actions/cancel")
+    path = f"workspaces/{ordered.workspace_id}"
+    assert api.send("POST", f"{path}/actions/lock", **CLI).status_code == 422
+    api.data("POST", f"{path}/actions/lock")
+    refusal = api.refusal("POST", f"{path}/state-versions", state_body(state_file(), force=True))
+    assert "ordered from the catalog" in refusal[1]
+
+
+def test_a_cli_gets_a_workspace_even_if_its_own_version_is_not_listed(api):
+    made = api.data("POST", LIST, document(name="old", terraform_version="1.5.7"), **CLI)
+    assert made["attributes"]["terraform-version"] == "latest"
+
+
 def test_a_lock_is_its_holders(cast, api):
     actions, colleague = f"workspaces/{new_workspace(api)}/actions", Api(cast.project_admin)
     locked = api.data("POST", f"{actions}/lock", document(reason="Moving state"))["attributes"]
@@ -120,7 +138,11 @@ def test_resources_are_left_running_only_on_purpose(cast, api):
     api.data("POST", f"runs/{ordered.pk}/actions/cancel")
     own = new_workspace(api)
     for workspace in (own, ordered.workspace_id):
-        push(api, workspace, state_file(resources=2))
+        upload_state(cast.owner, Workspace.objects.get(pk=workspace), state_file(resources=2))
+        assert [item["attributes"]["address"] for item in api.get(f"workspaces/{workspace}/resources")] == [
+            "terraform_data.r0",
+            "terraform_data.r1",
+        ]
         refusal = api.refusal("POST", f"workspaces/{workspace}/actions/safe-delete")
         assert refusal == (409, "This workspace still manages resources (2). Destroy them first.")
     assert api.refusal("DELETE", f"workspaces/{ordered.workspace_id}")[0] == 409
@@ -165,7 +187,7 @@ def test_an_output_that_the_offering_hides_is_hidden_here_too(cast, api):
     cast.curate(outputs={"size": {"hidden": True}})
     ordered = cast.order()
     api.data("POST", f"runs/{ordered.pk}/actions/cancel")
-    push(api, ordered.workspace_id, state_file(size="small", title="Reports"))
+    upload_state(cast.owner, ordered.workspace, state_file(size="small", title="Reports"))
     path, requester = f"workspaces/{ordered.workspace_id}/current-state-version-outputs", Api(cast.requester)
     assert [item["attributes"]["name"] for item in requester.get(path)] == ["title"]
     assert requester.refusal("GET", f"state-version-outputs/{api.get(path)[0]['id']}")[0] == 404
@@ -185,6 +207,8 @@ def test_the_pages_show_an_ordinary_workspace_and_keep_forms_away_from_it(cast, 
         assert admin.client.get(f"/workspaces/{workspace}/{form}/").status_code == 404
     refused = admin.submits("delete_workspace", workspace, name="network", request_key="key")
     assert "has no configuration yet" in text(refused)
+    api.data("PATCH", f"workspaces/{workspace}", document(execution_mode="local"))
+    assert "from your own machine" in text(admin.opens("delete_workspace", workspace))
 
 
 def test_a_forced_state_sent_twice_is_stored_once(api):
