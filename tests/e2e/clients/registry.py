@@ -13,19 +13,11 @@ from pytfe.models.registry_provider_version import (
 )
 
 from tests.support.api import document
-from tests.support.clients import KINDS, served_portal
+from tests.support.clients import KINDS
 from tests.support.commands import refusal_of, succeeded
 from tests.support.modules import tarred, write
 from tests.support.portal import formwork, wait_for
 from tests.support.providers import Release, public_key, real_program, signature_of
-
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def portal(tmp_path_factory):
-    with served_portal(tmp_path_factory.mktemp("portal")) as served:
-        yield served
 
 
 def says(text):

@@ -1,16 +1,17 @@
+"""Ordinary workspaces, with the `cloud` block of both engines and with pytfe."""
+
 import hashlib
 import json
 
 import pytest
 from pytfe import errors, models
 
-from tests.support.clients import KINDS, served_portal
+from tests.support.clients import KINDS
 from tests.support.commands import succeeded
 from tests.support.modules import write
 from tests.support.ordinary import state_file
 from tests.support.portal import wait_for
 
-pytestmark = pytest.mark.slow
 ENGINEERS_MODULE = """
 variable "label" { default = "first" }
 resource "random_password" "only" { length = 12 }
@@ -22,12 +23,6 @@ output "password" {
   sensitive = true
 }
 """
-
-
-@pytest.fixture(scope="module")
-def portal(tmp_path_factory):
-    with served_portal(tmp_path_factory.mktemp("portal")) as served:
-        yield served
 
 
 def cloud_block(portal, workspaces):

@@ -10,16 +10,8 @@ from playwright.sync_api import expect
 from pytfe import errors
 
 from tests.support.browsing import follow, look, press, sign_in
-from tests.support.clients import KINDS, served_portal
+from tests.support.clients import KINDS
 from tests.support.portal import ADMIN, PASSWORD
-
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def portal(tmp_path_factory):
-    with served_portal(tmp_path_factory.mktemp("portal")) as portal:
-        yield portal
 
 
 def test_plain_http_answers_only_engines_and_probes(portal):
