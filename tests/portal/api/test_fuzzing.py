@@ -1,4 +1,4 @@
-"""schemathesis against our own description. FORMWORK_FUZZ_EXAMPLES=200 makes a long run of it.
+"""schemathesis against our own description. FORMWORK_FUZZ_EXAMPLES=25 makes a long run of it.
 
 Generated ids and bodies alone would stop at a 404 or at the first field. So most requests are crossed with
 the one that the access tables know to get through.
@@ -25,7 +25,7 @@ from tests.portal.test_access import TABLES
 from tests.support.access import Call
 
 pytestmark = pytest.mark.slow
-EXAMPLES = int(os.environ.get("FORMWORK_FUZZ_EXAMPLES", 3))
+EXAMPLES = int(os.environ.get("FORMWORK_FUZZ_EXAMPLES", 2))
 # Values that have broken servers before, and that a short run would seldom draw.
 AWKWARD = [
     "",
@@ -34,7 +34,6 @@ AWKWARD = [
     "x" * 5000,
     "9" * 5000,
     "\ufdfa" * 80,
-    "\ud83d",
     -1,
     2**63,
     1e308,

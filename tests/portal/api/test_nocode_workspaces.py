@@ -131,6 +131,7 @@ def test_an_order_with_a_teams_token_belongs_to_the_team(cast, orders):
     assert Api(cast.colleague).get(f"workspaces/{made['id']}")["attributes"]["permissions"]["can-update"]
 
 
+@pytest.mark.slow
 def test_a_retried_order_is_the_same_one_until_it_is_deleted_or_renamed(cast, api, orders):
     def order():
         return api.data("POST", orders, order_of())["id"]
@@ -145,6 +146,7 @@ def test_a_retried_order_is_the_same_one_until_it_is_deleted_or_renamed(cast, ap
     assert (order(), len({first, second, third}), Run.objects.count()) == (third, 3, 3)
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_answers_waits_and_is_made_once(cast, api, orders):
     workspace = api.data("POST", orders, order_of(var("size", "large"), auto_apply=True))["id"]
     end()

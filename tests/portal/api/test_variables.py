@@ -86,6 +86,7 @@ def test_the_older_routes_reach_variables_and_answers(cast, ordinary):
     assert api.refusal("GET", f"{script.path}/{made['id']}")[0] == 404
 
 
+@pytest.mark.slow
 def test_a_requester_sees_and_edits_only_her_answers(cast):
     script = ordered(cast, least={"fixed": 1})
     admin, everything = (
@@ -110,6 +111,7 @@ def test_a_requester_sees_and_edits_only_her_answers(cast):
         assert "not one of the form's questions" in refused.text
 
 
+@pytest.mark.slow
 def test_an_edit_is_a_draft_until_a_run_has_applied_it(live):
     live.offer(CLUSTER)
     run = work(live.order())
@@ -127,6 +129,7 @@ def test_an_edit_is_a_draft_until_a_run_has_applied_it(live):
     assert (title["id"], title["attributes"]["description"]) == (title_id, "Shown on top")
 
 
+@pytest.mark.slow
 def test_an_edits_own_fault_is_refused_at_once(cast):
     settings = {"size": {"options": ["small", "old"]}, "public": {"locked": True}}
     script = ordered(cast, {"title": "Reports", "size": "old", "public": True}, **settings)
@@ -155,6 +158,7 @@ def test_a_rule_across_answers_is_judged_by_the_run(cast):
     assert newest_run().answers == {"title": "Reports", "least": 5, "most": 8}
 
 
+@pytest.mark.slow
 def test_a_draft_counts_until_a_later_run_succeeds_and_never_again(cast):
     script = ordered(cast, {"title": "Reports", "least": 2})
     script.add("size", SECRET, sensitive=True)
@@ -179,6 +183,7 @@ def test_a_draft_counts_until_a_later_run_succeeds_and_never_again(cast):
     assert end().answers == {"title": "From the form", "most": 9, "region": "north"}
 
 
+@pytest.mark.slow
 def test_a_run_that_only_plans_has_no_part_in_where_the_workspace_stands(cast):
     script = ordered(cast)
     applied = newest_run()
@@ -192,6 +197,7 @@ def test_a_run_that_only_plans_has_no_part_in_where_the_workspace_stands(cast):
     assert requests.can_be_retried(failed)
 
 
+@pytest.mark.slow
 def test_only_admins_target_or_refresh_and_a_refresh_leaves_drafts_alone(cast):
     script = ordered(cast)
     script.edit("title", value="Drafted")
@@ -205,6 +211,7 @@ def test_only_admins_target_or_refresh_and_a_refresh_leaves_drafts_alone(cast):
     assert (end().answers, script.values()) == ({"title": "Reports"}, {"title": "Drafted"})
 
 
+@pytest.mark.slow
 def test_a_destroy_deletes_for_a_requester_and_keeps_the_workspace_for_an_admin(cast):
     source = CLUSTER + 'variable "ticket" {\n  type = string\n  ephemeral = true\n}\n'
     script = ordered(cast, {"title": "Reports", "ticket": "T-1"}, source)
