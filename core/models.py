@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from core.identifiers import NAME_LENGTH, as_typed, new_id
 from core.roles import ON_PROJECT, Action, Role, roles_for
+from core.subqueries import compiled_once
 
 
 class Record(models.Model):
@@ -153,12 +154,14 @@ class Team(Record):
 
 class ProjectQuerySet(models.QuerySet["Project"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.with_role(actor, roles_for(action, ON_PROJECT))
+        return self.filter(pk__in=projects_with_role(actor, *roles_for(action, ON_PROJECT)))
 
-    def with_role(self, actor: User, roles: list[Role]) -> Self:
-        grants = Grant.objects.filter(Q(user=actor) | Q(team__in=actor.teams.all()), role__in=roles)
-        administered = Organization.objects.permitted(actor, Action.ADMINISTER)
-        return self.filter(Q(pk__in=grants.values("project")) | Q(organization__in=administered))
+
+@compiled_once
+def projects_with_role(actor: User, *roles: Role) -> models.QuerySet[Any]:
+    grants = Grant.objects.filter(Q(user=actor) | Q(team__in=actor.teams.all()), role__in=roles)
+    administered = Organization.objects.permitted(actor, Action.ADMINISTER)
+    return Project.objects.filter(Q(pk__in=grants.values("project")) | Q(organization__in=administered))
 
 
 class Project(Record):

@@ -7,8 +7,9 @@ from django.db.models.functions import Lower
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
 from core.identifiers import NAME_LENGTH
-from core.models import Organization, Project, Record, Team, User
+from core.models import Organization, Project, Record, Team, User, projects_with_role
 from core.roles import ON_EVERY_WORKSPACE, ON_OWN_WORKSPACES, Action, roles_for
+from core.subqueries import compiled_once
 from engine.modules.schema import Schema
 from engine.programs import Program
 from registry.models import ModuleContent, ModuleVersion, content_of
@@ -24,10 +25,15 @@ class ExecutionMode(models.TextChoices):
 
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        everywhere = Project.objects.with_role(actor, roles_for(action, ON_EVERY_WORKSPACE))
-        where_own = Project.objects.with_role(actor, roles_for(action, ON_OWN_WORKSPACES))
-        own = Q(owner=actor) | Q(team__in=actor.teams.all())
+        everywhere = projects_with_role(actor, *roles_for(action, ON_EVERY_WORKSPACE))
+        where_own = projects_with_role(actor, *roles_for(action, ON_OWN_WORKSPACES))
+        own = Q(owner=actor) | Q(team__in=_teams_of(actor))
         return self.filter(Q(project__in=everywhere) | (Q(project__in=where_own) & own))
+
+
+@compiled_once
+def _teams_of(actor: User) -> models.QuerySet[Team]:
+    return actor.teams.all()
 
 
 class Workspace(Record):

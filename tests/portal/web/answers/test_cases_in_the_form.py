@@ -64,7 +64,10 @@ def assert_cannot_be_entered(cast, answers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in ACCEPTED if inputs_of(case, valid=True)])
-def test_valid_inputs_reach_the_module_as_the_engine_would_give_them(live, case, tmp_path):
+def test_valid_inputs_reach_the_module_as_the_engine_would_give_them(live, case, tmp_path, monkeypatch):
+    if case == "ephemeral":
+        # The probe's file is outside the sandbox.
+        monkeypatch.setenv("FORMWORK_SANDBOX", "off")
     probe = tmp_path / "seen.json"
     probe.write_text("{}")
     live.offer(source_of(case) | ({"probe.tf": EPHEMERAL_PROBE % probe} if case == "ephemeral" else {}))
