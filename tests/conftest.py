@@ -32,6 +32,15 @@ def live(transactional_db, live_server, settings):
     return Cast()
 
 
+# Files go to the test processes in order, so the longest must not be left for last.
+LONGEST = ("test_rds_example", "test_faults", "test_clients", "test_lifecycle", "test_access", "test_limits")
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

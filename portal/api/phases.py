@@ -1,21 +1,26 @@
 """Plans and applies. Each is a view of its run, with the run's id under another prefix."""
 
 from collections import Counter
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Count
 from django.http import HttpResponse
+from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import find
 from core.roles import Action
 from portal.api.resources import Resource
-from portal.api.routing import operation, route
+from portal.api.routing import is_from_a_cli, operation, route
 from portal.api.run_resource import as_time
 from portal.signed import absolute, signed_path
 from provisioning.runs import transcripts
 from provisioning.runs.models import Run
+
+_ENDS = ("finished", "errored", "canceled")
+_LAST_LINES = timedelta(seconds=2)
 
 
 def _run_of(request: Request, pk: str, action: Action = Action.VIEW) -> Run:
@@ -49,15 +54,22 @@ class PlanResource(Resource):
         return runs
 
     def get_status(self, run: Run) -> str:
-        return transcripts.status_of(run, self.phase)
+        status = transcripts.status_of(run, self.phase)
+        # A CLI that finds no news in the log asks for the status, and stops reading if that is final.
+        # So a phase that ended between the two questions would lose its last lines.
+        is_just_over = status in _ENDS and timezone.now() - self._ended_at(run) < _LAST_LINES
+        return "running" if is_just_over and is_from_a_cli(self.request) else status
+
+    def _ended_at(self, run: Run) -> datetime:
+        return (run.planned_at if self.phase == "plan" else None) or run.status_at
 
     def get_status_timestamps(self, run: Run) -> dict[str, str]:
         status = self.get_status(run)
         times = (
             {"queued-at": run.created_at} if self.phase == "plan" else {"started-at": run.apply_started_at}
         )
-        if status in ("finished", "errored", "canceled"):
-            times[f"{status}-at"] = (run.planned_at if self.phase == "plan" else None) or run.status_at
+        if status in _ENDS:
+            times[f"{status}-at"] = self._ended_at(run)
         return {name: as_time(time) for name, time in times.items() if time}
 
     def get_log_read_url(self, run: Run) -> str:

@@ -1,3 +1,4 @@
+import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
@@ -5,6 +6,8 @@ from provisioning.nocode.models import Offering
 from tests.support.browsing import field, follow, look, press
 from tests.support.cast import client_of
 from tests.support.curating import DATABASE
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_preview_follows_what_the_admin_types_and_can_be_tried(live, live_server, new_page):

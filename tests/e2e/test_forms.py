@@ -11,6 +11,7 @@ from tests.support.browsing import field, look, press, submit
 from tests.support.cast import client_of, work
 from tests.support.rich_module import DOMAIN_IF_PUBLIC, REQUIRED, RICH
 
+pytestmark = pytest.mark.slow
 PHONE = {"width": 390, "height": 800}
 
 
@@ -222,7 +223,6 @@ def test_the_form_and_its_check_page_suit_a_phone_and_a_screen_reader(page):
     assert found + barriers(page, "form-review") == []
 
 
-@pytest.mark.slow
 def test_the_requesters_other_pages_suit_a_phone_and_a_screen_reader(live, page):
     def visit(name, *arguments, called=""):
         assert page.goto(reverse(name, args=arguments)).ok

@@ -26,7 +26,8 @@ def server():
 
 
 def ask(server, query, *literals):
-    with psycopg.connect(**vars(server), autocommit=True) as connection:
+    login = {name: getattr(server, name) for name in ("host", "port", "user", "password")}
+    with psycopg.connect(**login, autocommit=True) as connection:
         cursor = connection.execute(psycopg.sql.SQL(query).format(*literals))
         return [row[0] for row in cursor] if cursor.description else None
 

@@ -54,6 +54,8 @@ def test_review_import_dismiss_compare_and_roll_back(live, live_server, new_page
         work()
     assert addresses_of(run) == ADDRESSES
 
+    # Otherwise the overview would reload itself, perhaps just as a link is followed.
+    page.reload()
     follow(page, "State versions")
     look(page, "states")
     follow(page, "Compare")

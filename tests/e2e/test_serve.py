@@ -11,8 +11,9 @@ from tests.support.engines import children_of
 from tests.support.portal import formwork
 from tests.support.sites import OneMachine, is_alive, running
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_ctrl_c_during_an_apply_saves_its_state_and_leaves_no_process(tmp_path):
     with running_cloud() as cloud, running(OneMachine(tmp_path, FORMWORK_SHUTDOWN_GRACE_SECONDS="1")) as site:
         site.admin.offer(cloud.module)

@@ -210,3 +210,13 @@ def test_an_upload_link_ends_with_its_token(cast, api):
     url = announce(api, new_workspace(api))["attributes"]["upload-url"]
     cast.owner.tokens.all().delete()
     assert put(url, tarred({}).read()).status_code == 404
+
+
+def test_a_cli_hears_of_a_phases_end_only_after_it_could_read_the_last_lines(api, idle, time_machine):
+    time_machine.move_to(timezone.now(), tick=False)
+    run, cli = start(api, idle), {"Terraform-Version": "1.11.5"}
+    api.data("POST", f"runs/{run}/actions/cancel")
+    told = [api.data("GET", f"runs/{run}/plan", **headers)["attributes"]["status"] for headers in ({}, cli)]
+    assert (told, log_of(api, run, "plan")[-1]) == (["canceled", "running"], "\x03")
+    time_machine.shift(2)
+    assert api.data("GET", f"runs/{run}/plan", **cli)["attributes"]["status"] == "canceled"

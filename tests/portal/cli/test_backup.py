@@ -22,6 +22,7 @@ from tests.support.databases import new_database
 from tests.support.portal import formwork, serving
 from tests.support.postgres_server import running_postgres
 
+pytestmark = pytest.mark.slow
 KEY = {"FORMWORK_ENCRYPTION_KEYS": new_key()}
 SECRET = "marker-s3cret"
 MANIFEST = "formwork-backup.json"
@@ -200,7 +201,6 @@ CHANGE_AND_DELETE = """
 """
 
 
-@pytest.mark.slow
 def test_a_real_order_moves_from_postgresql_to_sqlite_and_back_and_is_then_changed_and_deleted(tmp_path):
     first, second, third = folders = [tmp_path / name for name in ("first", "second", "third")]
     for folder in folders:

@@ -16,6 +16,7 @@ from portal.cli.main import main
 from tests.support.commands import refusal_of, succeeded
 from tests.support.portal import ADMIN, PASSWORD, formwork, free_port, serving
 
+pytestmark = pytest.mark.slow
 SET_UP = ("setup", "--org", "Acme", "--admin", ADMIN)
 
 
@@ -43,7 +44,6 @@ def test_the_token_from_a_setup_before_serve_opens_the_api(first_setup, folder):
     assert "/setup/" not in portal.output
 
 
-@pytest.mark.slow
 def test_setup_beside_serve_prints_a_token_last_and_ends_the_one_time_link(tmp_path):
     with serving(tmp_path, "--workers", "1") as portal:
         link = portal.setup_link

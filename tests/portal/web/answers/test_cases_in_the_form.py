@@ -8,6 +8,7 @@ from tests.support.cases import ACCEPTED, EXPECTED, source_of
 from tests.support.cast import outputs_of, work
 from tests.support.html_form import CannotEnter, order_form
 
+pytestmark = pytest.mark.slow
 # By case and position. With the part that the form has no control for put another way, each of these
 # valid inputs still gives its result.
 OTHERWISE_PUT = {
@@ -62,7 +63,6 @@ def assert_cannot_be_entered(cast, answers):
         order_form(cast).fill(answers)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in ACCEPTED if inputs_of(case, valid=True)])
 def test_valid_inputs_reach_the_module_as_the_engine_would_give_them(live, case, tmp_path, monkeypatch):
     if case == "ephemeral":
