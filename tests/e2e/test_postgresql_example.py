@@ -37,9 +37,9 @@ def databases_and_roles(server):
     return {name for name in ask(server, names) if name.startswith("sales")}
 
 
-@pytest.mark.parametrize("user", ["postgres", "provisioner"])
-def test_a_database_is_ordered_used_changed_and_dropped(tmp_path, new_page, server, user):
-    page, password = new_page(), server.password if user == server.user else PROVISIONER_PASSWORD
+def test_a_database_is_ordered_used_changed_and_dropped(tmp_path, new_page, server):
+    # Not a superuser, since managed servers give none.
+    page, user, password = new_page(), "provisioner", PROVISIONER_PASSWORD
     with serving(tmp_path) as portal:
         browsing.set_up(page, portal)
         follow(page, "Registry")
