@@ -1,5 +1,6 @@
 """Settings come from the environment. docs/operator.md lists them."""
 
+import gc
 import secrets
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,6 +13,8 @@ from engine.limits import MEGABYTE
 from portal import connections, environment
 from portal.datadir import data_dir
 
+# At Python's default of 700, collecting garbage takes a sixth of a command's time.
+gc.set_threshold(50_000)
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 

@@ -1,13 +1,10 @@
 """The portal's settings, in a throwaway data folder and with nothing that can leave this machine."""
 
 import atexit
-import gc
 import os
 import shutil
 import tempfile
 
-# As the `formwork` command does.
-gc.set_threshold(50_000)
 _data = tempfile.mkdtemp(prefix="formwork-test-")
 atexit.register(shutil.rmtree, _data, ignore_errors=True)
 os.environ.update(

@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs, so that `module` and `tools` need no database."""
 
 import argparse
-import gc
 import importlib
 import os
 import sys
@@ -13,8 +12,6 @@ from engine.errors import EngineError
 
 
 def main(argv: list[str] | None = None) -> None:
-    # At Python's default of 700, collecting garbage takes a sixth of a command's time.
-    gc.set_threshold(50_000)
     options = vars(_parser().parse_args(argv))
     # A flag that stands for a setting goes where Django and child processes look for it.
     os.environ.update({name: options.pop(name) for name in list(options) if name.startswith("FORMWORK_")})

@@ -52,7 +52,8 @@ def effective(
 
     `answers` stands in for the answers stored on the workspace, for a run that wants different ones.
     """
-    own = list(workspace.variables.all()) if workspace else []
+    stored = workspace.variables.all() if workspace else Variable.objects.none()
+    own = list(stored if answers is None else stored.filter(is_answer=False))
     if answers is not None:
         wanted = [
             Variable(
@@ -64,6 +65,6 @@ def effective(
             )
             for key, value in answers.items()
         ]
-        own = wanted + [variable for variable in own if not variable.is_answer]
+        own = wanted + own
     ranked = [*project.organization.variables.all(), *project.variables.all(), *own]
     return Effective(list({(variable.category, variable.key): variable for variable in ranked}.values()))
