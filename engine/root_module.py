@@ -271,7 +271,9 @@ def root_module(
     """Unpack a published module or a plan's bundle."""
     tree.mkdir(parents=True)
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(tree, filter="tar")
+        # Debian 12's Python has no filters. Every such archive was packed here, following no link.
+        tar.extraction_filter = getattr(tarfile, "tar_filter", None)
+        tar.extractall(tree)
     # If a provider cannot be fetched, `init` tries its registry and reports what is missing.
     missing = [] if program.own_path or tools.is_at_hand(program.name) else [program.name]
     _fetch(missing + tools.providers_to_fetch(providers), records, watcher)

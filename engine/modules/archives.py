@@ -87,14 +87,16 @@ def pack(tree: Path) -> bytes:
 def extract(archive: bytes, destination: Path) -> None:
     """Unpack an archive that `pack` made."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(destination, filter="data")
+        # Debian 12's Python is older than the `filter` argument.
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(destination)
 
 
 def _without_clutter(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if _CLUTTER.fullmatch(posixpath.basename(member.name)):
         return None
-    # A deep copy would take the whole archive with it, for every member.
-    return member.replace(deep=False, uid=0, gid=0, uname="", gname="")
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def _members(upload: IO[bytes]) -> Iterator[_Member]:
