@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import re
 from contextlib import closing
 
 import pytest
@@ -38,7 +37,7 @@ def test_login_saves_a_token_that_works(portal, kind, new_page, tmp_path):
             press(page, "Sign in")
             look(page, "login-consent")
             press(page, "Allow")
-            expect(page).to_have_url(re.compile(r"^http://localhost:\d+/login"))
+            # The CLI may close its listener before the browser has the reply, so only its own end tells.
             assert cli.wait(60) == 0, cli.stdout.read()
         finally:
             cli.kill()
