@@ -10,7 +10,7 @@ import environ
 
 from core.keys import stored_key
 from engine.limits import MEGABYTE
-from portal import connections, environment
+from portal import connections, environment, mail
 from portal.datadir import data_dir
 
 # At Python's default of 700, collecting garbage takes a sixth of a command's time.
@@ -64,6 +64,8 @@ MAX_TOKEN_DAYS = max(environment.number("FORMWORK_MAX_TOKEN_DAYS", 731), TOKEN_D
 API_REQUESTS_PER_SECOND = environment.number("FORMWORK_API_REQUESTS_PER_SECOND", 100)
 METRICS_TOKEN = env.str("FORMWORK_METRICS_TOKEN", "").strip()
 SHUTDOWN_GRACE_SECONDS = env.int("FORMWORK_SHUTDOWN_GRACE_SECONDS", 10)
+# Internal addresses that webhooks and identity providers may have.
+ALLOWED_NETWORKS = environment.networks("FORMWORK_ALLOWED_NETWORKS", default=[])
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -78,8 +80,11 @@ INSTALLED_APPS = [
     "registry",
     "provisioning.workspaces",
     "provisioning.variables",
+    "provisioning.policies",
+    "provisioning.identity",
     "provisioning.runs",
     "provisioning.nocode",
+    "provisioning.triggers",
     "portal.web",
 ]
 MIDDLEWARE = [
@@ -186,6 +191,8 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_IMPORTS = ["provisioning.runs.tasks"]
+
+vars().update(mail.settings())
 
 LOGGING_CONFIG = "portal.logs.configure"
 LOGGING = {

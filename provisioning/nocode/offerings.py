@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import NotPermitted, Refused
+from core.events import Kind, announce
 from core.identifiers import as_typed
 from core.models import Project, User
 from core.roles import Action
@@ -69,6 +70,7 @@ def offer(
         _take_up_new_names(offering, version)
     if enabled:
         engines.choose(offering.engine, version.schema.required_version)
+    is_news = enabled and bool(offering.pk) and not (offering.enabled and offering.version == version)
     offering.version, offering.enabled = version, enabled
     offering.misfits = find_misfits(settings_of(offering), version)
     if options:
@@ -85,6 +87,8 @@ def offer(
         )
         if options:
             audit.record(actor, module.organization, "offering.save_settings", offering)
+        if is_news:
+            announce(Kind.UPGRADE_OFFERED, module.organization_id, offering, version=version.version)
     return offering
 
 

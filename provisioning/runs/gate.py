@@ -2,6 +2,8 @@
 
 from django.utils.translation import gettext as _
 
+from core.events import Kind, announce
+from provisioning.runs import policy_checks
 from provisioning.runs.models import Purpose, Run, Status
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import Workspace
@@ -34,6 +36,7 @@ def reasons_to_wait(run: Run) -> list[str]:
     reasons = []
     if not run.auto_apply and run.confirmed_by_id is None:
         reasons.append(_("Nothing happens until this plan is confirmed."))
+    reasons += policy_checks.reasons_to_wait(run)
     reasons += obstacles(run, workspace)
     if run.planned_state_id != (state.pk if state else None):
         reasons.append(_("The workspace has changed since this plan was made. Discard it and try again."))
@@ -43,3 +46,10 @@ def reasons_to_wait(run: Run) -> list[str]:
 def apply_if_clear(run: Run) -> None:
     if run.status == Status.PLANNED and not reasons_to_wait(run):
         move(run, Status.APPLY_QUEUED)
+
+
+def receive(run: Run) -> None:
+    """For a plan that has just been made."""
+    apply_if_clear(run)
+    if run.status == Status.PLANNED:
+        announce(Kind.RUN_WAITING, run.workspace.organization_id, run, approvers=[])

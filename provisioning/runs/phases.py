@@ -14,9 +14,9 @@ from engine import plans, values
 from engine.errors import EngineError
 from engine.programs import READER, Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
-from provisioning.runs import endings, strays
+from provisioning.runs import endings, policy_checks, strays
 from provisioning.runs.folders import RunFolder
-from provisioning.runs.gate import apply_if_clear
+from provisioning.runs.gate import receive
 from provisioning.runs.models import PlanDocument, Purpose, ResourceChange, Run, SavedPlan, Status
 from provisioning.runs.outages import persistently
 from provisioning.runs.private_registry import registry_for
@@ -84,6 +84,7 @@ def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder)
         plan.document.get("variables", {}).pop(name, None)
     changes = plans.resource_changes(plan.document, masker)
     document = values.dumps(plan.document).encode(errors="replace")
+    policy_checks.evaluate(run, document, masker, recorder)
     return _Planned(plan.has_changes, changes, document, secret_inputs)
 
 
@@ -113,9 +114,11 @@ def _record_plan(
 ) -> None:
     facts = {"planned_at": timezone.now(), "planned_state": state, "has_changes": planned.has_changes}
     for_the_apply = {"environment": inputs.environment, "secrets": inputs.masker.secrets}
+    refusals = policy_checks.final_refusals(run)
+    status = Status.ERRORED if refusals else Status.PLANNED if bundle else Status.PLANNED_AND_FINISHED
     if run.stop_requested_at:
         endings.end_as_stopped(run)
-    elif move(run, Status.PLANNED if bundle else Status.PLANNED_AND_FINISHED, **facts, **for_the_apply):
+    elif move(run, status, errors=refusals, **facts, **for_the_apply):
         if planned.document:
             PlanDocument.objects.create(run=run, content=planned.document)
         ResourceChange.objects.bulk_create(
@@ -130,9 +133,9 @@ def _record_plan(
             )
             for change in planned.changes
         )
-        if bundle:
+        if status == Status.PLANNED:
             SavedPlan.objects.create(run=run, bundle=bundle)
-            apply_if_clear(run)
+            receive(run)
         if run.is_saved_plan:
             start_next(run.workspace)
 

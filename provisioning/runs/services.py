@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import Refused
+from core.events import Kind, announce
 from core.models import User
 from core.roles import Action
 from engine.values import Values
@@ -92,6 +93,7 @@ def queue_run(
         **asdict(options) | {"auto_apply": auto_apply},
     )
     audit.record(actor, workspace.organization, "run.create", run, purpose=purpose)
+    announce(Kind.RUN_CREATED, workspace.organization_id, run)
     start_next(workspace)
     run.refresh_from_db()
     return run

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
+from core.events import Kind, announce
 from provisioning.runs.models import BUILDING, FINISHED, QUEUED, Purpose, Run, SavedPlan, Status
 from provisioning.variables.services import store_answers
 from provisioning.workspaces.models import Workspace
@@ -47,6 +48,7 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
         return False
     for name, value in fields.items():
         setattr(run, name, value)
+    announce(Kind.RUN_MOVED, workspace.organization_id, run, status=target)
     if target in QUEUED:
         wake_a_worker()
     elif target in FINISHED:

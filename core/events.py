@@ -1,0 +1,29 @@
+"""Things that people may want to hear of. Whoever delivers the news listens to `happened`."""
+
+from enum import StrEnum
+from typing import Any
+
+from django.dispatch import Signal
+
+from core.models import Record
+
+happened = Signal()
+
+
+class Kind(StrEnum):
+    RUN_CREATED = "run.created"
+    # With `status`.
+    RUN_MOVED = "run.moved"
+    # A new plan cannot apply until someone acts. With `approvers`, the ids of those asked to approve it.
+    RUN_WAITING = "run.waiting"
+    # With `by`, a person's id, and `comment`.
+    RUN_REJECTED = "run.rejected"
+    # With `by`, `comment`, and `helpers`, the ids of those asked.
+    HELP_REQUESTED = "run.help_requested"
+    # About an offering, with `version`.
+    UPGRADE_OFFERED = "offering.upgrade_offered"
+
+
+def announce(kind: Kind, organization_id: str, subject: Record, **detail: Any) -> None:
+    """Call inside the transaction that makes the change. A listener may only make a note of it."""
+    happened.send(kind, organization_id=organization_id, subject=subject, detail=detail)
