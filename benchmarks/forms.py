@@ -80,7 +80,7 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     from core.services import accounts, projects
     from engine import tools
     from engine.modules import archives
-    from portal.web.answers.drawing import drawn
+    from portal.web.answers import blanks
     from portal.web.markup import markdown
     from provisioning.nocode import offerings, requests, standing
     from provisioning.nocode.questions import Questionnaire
@@ -115,7 +115,7 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     order, change = reverse("order", args=[offering.pk]), reverse("change_workspace", args=[run.workspace_id])
     # All that a browser sends for the form with these answers in it, untouched fields included.
     filled = data_of(parsed(client.get(change).text).find(id="questions")) | {"project": [project.pk]}
-    assert len(filled) > 2 * VARIABLES
+    assert len(filled) > 1.5 * VARIABLES
 
     def get(address: str, count: int = VARIABLES) -> None:
         assert client.get(address).content.count(b' data-name="setting_') == count
@@ -128,7 +128,7 @@ def prepare(folder: Path) -> tuple[Cases, Cases]:
     mistaken = post({"name": "reports", "apply_method": "auto", "var.setting_5": "99"})
 
     def first_render() -> None:
-        drawn.clear()
+        blanks.shared.clear()
         get(order)
 
     def very_first_render() -> None:

@@ -16,6 +16,9 @@ _PLAIN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrou
 _WITH_HTML = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # Images would tell another server who is reading.
 _TAGS = nh3.ALLOWED_TAGS - {"img", "map", "area", "header", "footer", "nav", "aside"}
+# Wide blocks scroll, so they take focus.
+_FOCUSABLE = {tag: {"tabindex": "0"} for tag in ("pre", "table")}
+_CLEANER = nh3.Cleaner(tags=_TAGS, url_relative="deny", set_tag_attribute_values=_FOCUSABLE)
 _SHORT_README = 3000
 _NEXT_PART = re.compile(r"<(h[1-6]|pre|table)\b")
 
@@ -53,9 +56,7 @@ def with_outputs(text: str, outputs: Mapping[str, str]) -> SafeString:
 
 
 def _sanitised(html: str) -> SafeString:
-    # Wide blocks scroll, so they take focus.
-    focusable = {tag: {"tabindex": "0"} for tag in ("pre", "table")}
-    return mark_safe(nh3.clean(html, tags=_TAGS, url_relative="deny", set_tag_attribute_values=focusable))
+    return mark_safe(_CLEANER.clean(html))
 
 
 def _cleaned(html: str) -> SafeString:

@@ -1,4 +1,5 @@
 import re
+from functools import lru_cache
 
 _ACRONYMS = frozenset(
     [
@@ -48,6 +49,7 @@ _ACRONYMS = frozenset(
 _SPELLINGS = {"ipv4": "IPv4", "ipv6": "IPv6", "postgresql": "PostgreSQL", "mysql": "MySQL"}
 
 
+@lru_cache(maxsize=4096)
 def label_for(name: str) -> str:
     """`vpc_subnet_ids` becomes "VPC subnet IDs"."""
     words = re.split(r"[_\-\s]+|(?<=[a-z])(?=[A-Z][a-z])", name)

@@ -180,7 +180,7 @@ class HtmlForm:
             return self.choose(f"{path}:mode", "null")
         if self.button(f"open|{path}"):
             self.press(f"open|{path}")
-        layout = self.value(f"{path}:layout")
+        layout = self._layout_of(path)
         if layout == "json":
             self.type(path, values.dumps(value))
         elif layout == "fields":
@@ -192,6 +192,17 @@ class HtmlForm:
         has_odd_keys = isinstance(value, dict) and any(not key or key != key.strip() for key in value)
         is_exact = exactly or has_odd_keys or value in ("", [], {})
         return self.choose(f"{path}:mode", "exact" if is_exact else "")
+
+    def _layout_of(self, path):
+        if self.controls(f"{path}:layout"):
+            return self.value(f"{path}:layout")
+        if self.button(f"add|{path}"):
+            return "rows"
+        if not self.controls(path):
+            return "fields"
+        if self.controls(path)[0].get("type") == "checkbox":
+            return "ticks"
+        return "lines" if self.button(f"rows|{path}") else "single"
 
     def _enter_single(self, path, value):
         control, text = self.control(path), values.as_text(value)
@@ -208,7 +219,7 @@ class HtmlForm:
             self.type(path, text)
 
     def _enter_parts(self, path, value, exactly):
-        pattern = re.compile(rf"{re.escape(path)}\.([^.]+):layout$")
+        pattern = re.compile(rf"{re.escape(path)}\.([^.]+):mode$")
         names = [match[1] for name in self.data() if (match := pattern.match(name))]
         if not isinstance(value, dict | list):
             raise CannotEnter(f"{path} does not take {value!r}.")
@@ -244,7 +255,7 @@ class HtmlForm:
         while self.button(f"remove|{path}.{len(items)}"):
             self.press(f"remove|{path}.{len(items)}")
         for index, item in enumerate(items):
-            if not self.controls(f"{path}.{index}:layout"):
+            if not self.controls(f"{path}.{index}:mode"):
                 self.press(f"add|{path}")
             if isinstance(value, dict):
                 self.type(f"{path}.{index}:key", list(value)[index])

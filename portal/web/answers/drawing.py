@@ -1,19 +1,16 @@
-"""Questions as HTML. Most of a long form is untouched, and such a question is drawn once for everyone."""
+"""Questions as HTML. One that nobody has touched is drawn once for everyone."""
 
-import hashlib
-
-from django.core.cache.backends.locmem import LocMemCache
 from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import get_language
 
 from portal.web.answers.form import AnswerForm, Row
+from portal.web.answers.frames import field_html
 from portal.web.markup import markdown
 
 # A usual question takes 1,000 characters.
 _LONGEST_KEPT = 10_000
-drawn = LocMemCache("questions", {"TIMEOUT": None, "OPTIONS": {"MAX_ENTRIES": 5000}})
 
 
 def question_html(row: Row, focus: str = "") -> SafeString:
@@ -25,23 +22,22 @@ def question_html(row: Row, focus: str = "") -> SafeString:
         question.name,
         focus and format_html(' data-focus="{}"', focus),
         " hidden" * row.hidden,
-        render_to_string("answers/locked.html", {"row": row}) if question.locked else row.widget.html(notes),
+        render_to_string("answers/locked.html", {"row": row})
+        if question.locked
+        else field_html(row.widget, notes),
     )
 
 
 def questions_html(form: AnswerForm) -> SafeString:
-    language, version = get_language(), form.questionnaire.version.pk
+    language = get_language()
 
     def html_of(row: Row) -> SafeString:
-        if not _is_impersonal(row):
+        if not row.is_impersonal:
             return question_html(row)
-        # A version never changes, so it and the name stand for the input, which is slow to spell out.
-        shown = [language, version, row.hidden, vars(row.question) | {"input": row.question.name}]
-        key = hashlib.sha256(ascii(shown).encode()).hexdigest()
-        if (html := drawn.get(key)) is None:
+        if (html := row.blank.html.get((language, row.hidden))) is None:
             html = question_html(row)
             if len(html) <= _LONGEST_KEPT:
-                drawn.set(key, html)
+                row.blank.html[language, row.hidden] = html
         return html
 
     def joined(rows: list[Row]) -> SafeString:
@@ -50,11 +46,3 @@ def questions_html(form: AnswerForm) -> SafeString:
     sections = [(title, joined(rows)) for title, rows in form.sections]
     context = {"answers": form, "sections": sections, "more": joined(form.more)}
     return render_to_string("answers/questions.html", context)
-
-
-def _is_impersonal(row: Row) -> bool:
-    """Whether nothing shows but what the author and the admin wrote."""
-    shows_earlier_answer = row.question.locked or row.unfit is not None
-    # A button can leave a fold open in a question that is otherwise untouched.
-    was_pressed = row.widget.holds(row.widget.pressed)
-    return not (row.question.secret or shows_earlier_answer or was_pressed) and row.widget.is_pristine

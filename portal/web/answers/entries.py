@@ -1,7 +1,7 @@
 """Values to entries and back. For any value, `read(slot, entry_for(slot, value))` is that value."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -81,8 +81,8 @@ def _opened(slot: Slot) -> Entry:
         else:
             # Read back through a twin that has no default, or it would count as untouched.
             twin = Slot(slot.name, slot.label, slot.type, True, options=slot.options)
-            slot.memo["opened"] = entry_for(twin, slot.type.fit(slot.default), is_default=True)
-            slot.memo["opened"].mode = Mode.AUTOMATIC
+            entry = entry_for(twin, slot.type.fit(slot.default), is_default=True)
+            slot.memo["opened"] = replace(entry, mode=Mode.AUTOMATIC)
     return slot.memo["opened"]
 
 

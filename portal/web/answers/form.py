@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
+from django.utils.functional import cached_property
 from django.utils.translation import gettext as _
 
 from engine import values
 from engine.values import Values
+from portal.web.answers.blanks import Blank, blank_of
 from portal.web.answers.entries import Fault, Faults, entry_for, read
 from portal.web.answers.posting import Posted, question_path
 from portal.web.answers.sealing import Seal
-from portal.web.answers.slots import ABSENT, Entry, Layout, Mode, Slot
+from portal.web.answers.slots import ABSENT, Entry, Layout, Mode
 from portal.web.answers.widgets import Widget
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.questions import Question, Questionnaire
@@ -27,6 +28,9 @@ class Row:
 
     question: Question
     widget: Widget
+    blank: Blank
+    # Nothing shows but what the author and the admin wrote.
+    is_impersonal: bool
     hidden: bool
     current: Any
     # An earlier answer that has the wrong shape for this version.
@@ -107,16 +111,27 @@ class AnswerForm:
     @cached_property
     def rows(self) -> dict[str, Row]:
         hidden = self.questionnaire.hidden(self.given) - {self.spotlight}
+        # A button can leave a fold open in a question that is otherwise untouched.
+        marked = {_name_at(self.posted.target), *map(_name_at, self.faults)}
         rows = {}
         for name, question in self.asked.items():
-            slot, entry = self._slots[name], self._entries[name]
+            blank, entry = self._blanks[name], self._entries[name]
             widget = Widget(
-                slot, entry, f"var.{name}", question.label, self.faults, self.seal, self.posted.target
+                blank.slot, entry, f"var.{name}", question.label, self.faults, self.seal, self.posted.target
             )
-            is_unfit = name in self.start and self._start_of(name) is ABSENT and not question.secret
+            is_unfit = name in self.start and name not in self._fitting and not question.secret
+            is_impersonal = not (is_unfit or name in marked) and (
+                entry is blank.entry or entry == blank.entry
+            )
             current = self.questionnaire.held.get(name, question.default)
             rows[name] = Row(
-                question, widget, name in hidden, current, self.start[name] if is_unfit else None
+                question,
+                widget,
+                blank,
+                is_impersonal,
+                name in hidden,
+                current,
+                self.start[name] if is_unfit else None,
             )
         return rows
 
@@ -153,29 +168,40 @@ class AnswerForm:
         return revealer in self.asked and name not in asking and self._is_up_front(revealer, (*asking, name))
 
     @cached_property
-    def _slots(self) -> dict[str, Slot]:
+    def _fitting(self) -> set[str]:
+        """The questions that start with an answer of the right shape."""
+        asked = self.asked
         return {
-            name: Slot.of(question, is_answered=self._start_of(name) is not ABSENT)
+            name for name, value in self.start.items() if name in asked and asked[name].input.type.fits(value)
+        }
+
+    @cached_property
+    def _blanks(self) -> dict[str, Blank]:
+        version_id = self.questionnaire.version.pk
+        return {
+            name: blank_of(version_id, question, is_answered=name in self._fitting)
             for name, question in self.asked.items()
         }
 
-    def _start_of(self, name: str) -> Any:
-        type_ = self.asked[name].input.type
-        return self.start[name] if name in self.start and type_.fits(self.start[name]) else ABSENT
-
-    def _first_entry(self, name: str) -> Entry:
-        slot, value = self._slots[name], self._start_of(name)
-        if slot.is_saved:
-            return Entry(Layout.KEPT)
-        return entry_for(slot, value if value is ABSENT else slot.type.fit(value))
+    @cached_property
+    def _first_entries(self) -> dict[str, Entry]:
+        entries = {name: blank.entry for name, blank in self._blanks.items()}
+        for name in self._fitting:
+            slot = self._blanks[name].slot
+            entries[name] = (
+                Entry(Layout.KEPT) if slot.is_saved else entry_for(slot, slot.type.fit(self.start[name]))
+            )
+        return entries
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
+        if self.data is None:
+            return self._first_entries
         return {
-            name: self.posted.entry(slot, f"var.{name}")
+            name: self.posted.entry(blank.slot, f"var.{name}")
             if self.posted.has(f"var.{name}") and not self.asked[name].locked
-            else self._first_entry(name)
-            for name, slot in self._slots.items()
+            else self._first_entries[name]
+            for name, blank in self._blanks.items()
         }
 
     @cached_property
@@ -190,11 +216,13 @@ class AnswerForm:
                 continue
             is_kept = entry.layout == Layout.KEPT and not entry.text and entry.mode == Mode.AUTOMATIC
             # An answer that was left alone goes back as it was stored, not as the page could show it.
-            if self._start_of(name) is not ABSENT and (is_kept or entry == self._first_entry(name)):
+            if name in self._fitting and (is_kept or entry == self._first_entries[name]):
                 given[name] = self.start[name]
                 continue
+            if entry is self._blanks[name].entry and not self.asked[name].required:
+                continue
             found: Faults = {}
-            value = read(self._slots[name], entry, f"var.{name}", found)
+            value = read(self._blanks[name].slot, entry, f"var.{name}", found)
             faults |= found
             if value is not ABSENT and not found:
                 given[name] = value

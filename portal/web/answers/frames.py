@@ -1,10 +1,11 @@
 """What surrounds every control. A form has hundreds, and a template draws each several times slower."""
 
 from functools import lru_cache
+from html import escape
 from typing import TYPE_CHECKING
 
-from django.template.loader import render_to_string
-from django.utils.html import format_html, format_html_join
+from django.template import Context, Engine
+from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
@@ -14,13 +15,14 @@ from portal.web.answers.slots import Mode
 if TYPE_CHECKING:
     from portal.web.answers.widgets import Widget
 
+_NOTHING = SafeString()
 _INSIDE = """
   <div class="hint" id="{path}:hint">{notes}{hint}</div>
   <p class="fault" id="{path}:fault" aria-live="polite">{fault}</p>
-  <input type="hidden" name="{path}:layout" value="{layout}">
-  {control}{secret}
+  {layout}{control}{secret}
   <label class="mode{mode_class}">{send} <select name="{path}:mode">{modes}</select></label>
 """
+_LAYOUT = '<input type="hidden" name="{}:layout" value="{}">'
 _SINGLE = '<div class="field{field_class}"><label for="{path}">{label}</label>' + _INSIDE + "</div>"
 _GROUP = (
     '<fieldset id="{path}" aria-describedby="{path}:hint {path}:fault" class="field{field_class}">'
@@ -28,29 +30,35 @@ _GROUP = (
 )
 
 
-def field_html(widget: "Widget", notes: str = "") -> SafeString:
-    """`notes` goes under the label. As in a template, whatever is not marked safe is escaped."""
-    slot, fault, hint, context = widget.slot, widget.fault, widget.hint, {"w": widget}
+def field_html(widget: "Widget", notes: SafeString = _NOTHING) -> SafeString:
+    """`notes` goes under the label."""
+    slot, fault, hint, layout = widget.slot, widget.fault, widget.hint, widget.entry.layout
     send, modes = _mode_menu(widget.entry.mode, slot.required, slot.nullable, get_language())
-    label = widget.label
-    if widget.is_optional:
-        label = format_html('{} <span class="optional">{}</span>', label, _("(optional)"))
-    return format_html(
-        _GROUP if widget.is_group else _SINGLE,
-        path=widget.path,
+    path, label = escape(widget.path), escape(widget.label)
+    # Every text is escaped here by name, because `format_html` spends longer asking whether to.
+    html = (_GROUP if widget.is_group else _SINGLE).format(
+        path=path,
         field_class=" has-fault" if fault else "",
         legend_class="unseen" if widget.is_named_by_key else "",
-        label=label,
+        label=f'{label} <span class="optional">{escape(_("(optional)"))}</span>'
+        if widget.is_optional
+        else label,
         notes=notes,
-        hint=hint and format_html("<p>{}</p>", hint),
-        fault=fault.message if fault else "",
-        layout=widget.entry.layout,
-        control=render_to_string(widget.control, context),
-        secret=render_to_string("answers/controls/secret.html", context) if slot.secret else "",
+        hint=hint and f"<p>{escape(hint)}</p>",
+        fault=escape(fault.message) if fault else "",
+        # The first layout goes without saying, which spares a third of the fields that are posted.
+        layout=_LAYOUT.format(path, layout) if layout != slot.layouts[0] else "",
+        control=_drawn(widget.control, widget),
+        secret=_drawn("answers/controls/secret.html", widget) if slot.secret else "",
         mode_class=" in-use" if widget.shows_mode else " on-fault" if slot.is_collection else "",
-        send=send,
+        send=escape(send),
         modes=modes,
     )
+    return SafeString(html)
+
+
+def _drawn(template: str, widget: "Widget") -> str:
+    return Engine.get_default().get_template(template).render(Context({"w": widget}, use_l10n=False))
 
 
 @lru_cache(maxsize=128)

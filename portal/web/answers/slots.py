@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from engine import values
 from engine.modules.types import COLLECTIONS, Type

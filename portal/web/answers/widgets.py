@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from django.utils.functional import cached_property
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
@@ -39,8 +39,8 @@ class Widget:
     pressed: str = ""
     key: str | None = None
 
-    def html(self, notes: str = "") -> SafeString:
-        return field_html(self, notes)
+    def html(self) -> SafeString:
+        return field_html(self)
 
     @property
     def fault(self) -> Fault | None:

@@ -34,7 +34,6 @@ APPLY_METHODS = [
 class OrderForm(Form):
     project = row_field(
         gettext_lazy("Project"),
-        empty_label=gettext_lazy("Choose…"),
         # A project may supply answers itself, so the questions are drawn again.
         widget=forms.Select({"hx-post": "", "hx-vals": '{"op": "refresh"}', "hx-target": "#questions"}),
     )
@@ -59,6 +58,9 @@ class OrderForm(Form):
         projects, teams = offering.projects_open_to(actor), actor.teams.filter(organization=self.organization)
         self.projects = list(projects)
         self.choose_from(project=projects, team=teams)
+        # The menu would otherwise ask for the same rows again.
+        menu = self.fields["project"].widget
+        menu.choices = [("", _("Choose…")), *((project.pk, project.name) for project in self.projects)]
         if len(self.projects) == 1:
             self.initial["project"] = self.projects[0]
         if not teams:

@@ -1,12 +1,10 @@
 """How questions are drawn, and what is remembered of them."""
 
-import pickle
-
 import pytest
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from portal.web.answers.drawing import drawn
+from portal.web.answers import blanks
 from portal.web.outputs import Results, ShownOutput
 from tests.support.cast import client_of
 from tests.support.html_form import HtmlForm, order_form, parsed, workspace_form
@@ -20,11 +18,11 @@ GROUPS = f'variable "groups" {{\n type = map({GROUP})\n default = {{}}\n}}\n'
 
 @pytest.fixture(autouse=True)
 def _nothing_drawn():
-    drawn.clear()
+    blanks.shared.clear()
 
 
 def remembered():
-    return [pickle.loads(item) for item in drawn._cache.values()]
+    return [html for blank in blanks.shared.values() for html in blank.html.values()]
 
 
 def questions_of(form):
@@ -40,7 +38,7 @@ def blank_form(cast, language="en"):
 def test_nobodys_answers_or_faults_are_remembered_or_shown_to_the_next_person(cast):
     cast.offer(RICH, **DOMAIN_IF_PUBLIC, script={"locked": True})
     expected = questions_of(blank_form(cast))
-    drawn.clear()
+    blanks.shared.clear()
     answers = {"owner": MARKER, "script": MARKER, "password": MARKER, "tags": {MARKER: "a"}, "public": True}
     assert MARKER in questions_of(workspace_form(cast, cast.order(REQUIRED | answers)))
     mistaken = order_form(cast, name="other").fill(answers | {"replicas": 9})
@@ -91,7 +89,8 @@ def test_a_large_object_shows_its_required_attributes_first_and_folds_the_untouc
     def unfolded():
         fields = form.page.select("[data-item] > fieldset > .group > .field")
         return [
-            field.select_one("[name$=':layout']")["name"].split(".")[-1].split(":")[0] for field in fields
+            field.select_one(":scope > .mode > select")["name"].split(".")[-1].split(":")[0]
+            for field in fields
         ]
 
     cast.offer(GROUPS)
