@@ -19,6 +19,11 @@ class Limit(Enum):
     READ_SECONDS = "READ_TIMEOUT_SECONDS", 120
     PLAN_SECONDS = "PLAN_TIMEOUT_SECONDS", 2 * 3600
     APPLY_SECONDS = "APPLY_TIMEOUT_SECONDS", 24 * 3600
+    # For each policy on each plan.
+    POLICY_SECONDS = "POLICY_TIMEOUT_SECONDS", 60
+    POLICY_OUTPUT_BYTES = "MAX_POLICY_OUTPUT_BYTES", 4 * MEGABYTE
+    POLICY_MEMORY_BYTES = "MAX_POLICY_MEMORY_BYTES", 2048 * MEGABYTE
+    POLICY_SET_BYTES = "MAX_POLICY_SET_BYTES", 2 * MEGABYTE
     # How long an engine that has run out of time may take to save its state before it is killed.
     STOP_SECONDS = "STOP_TIMEOUT_SECONDS", 300
     # 0 means no limit.

@@ -10,11 +10,12 @@ from pathlib import Path
 from engine.errors import ToolError
 from engine.versions import satisfies
 
-OPENTOFU, TERRAFORM, BUBBLEWRAP = "opentofu", "terraform", "bubblewrap"
+OPENTOFU, TERRAFORM, BUBBLEWRAP, OPA = "opentofu", "terraform", "bubblewrap", "opa"
 PROVIDER_PREFIX = "terraform-provider-"
 PINNED = {
     OPENTOFU: "1.11.5",
     BUBBLEWRAP: "0.11.1",
+    OPA: "1.17.0",
     "terraform-provider-aws": "6.46.0",
     "terraform-provider-local": "2.9.0",
     "terraform-provider-null": "3.3.0",

@@ -1,0 +1,1 @@
+"""Policy sets as files, and OPA."""

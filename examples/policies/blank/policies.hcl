@@ -1,0 +1,5 @@
+policy "my-policy" {
+  query             = "data.main.deny"
+  enforcement_level = "advisory" # or "mandatory"
+  description       = "What the rule is for."
+}

@@ -1,0 +1,147 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from core.encryption import EncryptedJSONField
+from core.identifiers import NAME_LENGTH
+from core.models import AdministeredQuerySet, Organization, Project, Record, Team, User
+from core.roles import Action
+from engine.policies.judging import Rules, Verdict
+from engine.policies.manifest import Policy
+from engine.policies.opa import V1
+from provisioning.workspaces.models import Workspace
+
+
+class PolicySet(Record):
+    id_prefix = "polset"
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="policy_sets")
+    name = models.CharField(max_length=NAME_LENGTH)
+    description = models.TextField(blank=True)
+    is_global = models.BooleanField(default=False)
+    checks_destroys = models.BooleanField(default=False)
+    is_overridable = models.BooleanField(default=False)
+    # Who may override beside the organization's admins.
+    override_team = models.ForeignKey(Team, models.SET_NULL, null=True, related_name="+")
+    # For the next files. Each version keeps the one that it was checked with.
+    rego_version = models.CharField(max_length=2, default=V1)
+    current_version = models.ForeignKey("PolicySetVersion", models.SET_NULL, null=True, related_name="+")
+    policy_count = models.PositiveIntegerField(default=0)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    objects = AdministeredQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint("organization", Lower("name"), name="policy_set_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def projects(self, *, excluded: bool = False) -> list[Project]:
+        return [one.project for one in self.attachments.all() if one.project and one.excludes == excluded]
+
+    def workspaces(self, *, excluded: bool = False) -> list[Workspace]:
+        found = (one.workspace for one in self.attachments.all() if one.excludes == excluded)
+        return [workspace for workspace in found if workspace and not workspace.archived_at]
+
+
+class Attachment(models.Model):
+    """A project or a workspace that a set covers, or leaves out."""
+
+    policy_set = models.ForeignKey(PolicySet, models.CASCADE, related_name="attachments")
+    project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="+")
+    workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="+")
+    excludes = models.BooleanField()
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.CheckConstraint(condition=Q(project=None) ^ Q(workspace=None), name="policy_one_place"),
+            models.UniqueConstraint(fields=["policy_set", "project", "excludes"], name="policy_project"),
+            models.UniqueConstraint(fields=["policy_set", "workspace", "excludes"], name="policy_workspace"),
+        ]
+
+
+class VersionStatus(models.TextChoices):
+    PENDING = "pending"
+    READY = "ready"
+    ERRORED = "errored"
+
+
+class PolicySetVersionQuerySet(models.QuerySet["PolicySetVersion"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(policy_set__in=PolicySet.objects.permitted(actor, action))
+
+
+class PolicySetVersion(Record):
+    """Once it is ready, it never changes."""
+
+    id_prefix = "polsetver"
+    policy_set = models.ForeignKey(PolicySet, models.CASCADE, related_name="versions")
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    status = models.CharField(max_length=10, choices=VersionStatus.choices, default=VersionStatus.PENDING)
+    status_at = models.DateTimeField(default=timezone.now)
+    # Why its upload was refused. It may quote the files.
+    error = EncryptedJSONField(default=str)
+    rego_version = models.CharField(max_length=2, blank=True)
+    files = EncryptedJSONField(default=dict)
+    policies = EncryptedJSONField(default=list)
+
+    objects = PolicySetVersionQuerySet.as_manager()
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.files, self.rego_version, [Policy(**policy) for policy in self.policies])
+
+
+class SetOutcomeQuerySet(models.QuerySet["SetOutcome"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+
+
+class SetOutcome(Record):
+    """What one version of a set said about one plan. An override covers that and nothing else."""
+
+    id_prefix = "psout"
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    # Not a foreign key, because runs depend on policies and not the other way round.
+    run_id = models.CharField(max_length=32)
+    policy_set = models.ForeignKey(PolicySet, models.SET_NULL, null=True, related_name="+")
+    # The set as it then was.
+    set_name = models.CharField(max_length=NAME_LENGTH)
+    set_description = models.TextField(blank=True)
+    version_id = models.CharField(max_length=32)
+    is_overridable = models.BooleanField()
+    opa_version = models.CharField(max_length=20)
+
+    results = EncryptedJSONField()
+    blocks = models.BooleanField()
+    plan_has_changes = models.BooleanField()
+    overridden_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    overridden_at = models.DateTimeField(null=True)
+    override_reason = models.TextField(blank=True)
+
+    objects = SetOutcomeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["set_name", "id"]
+        constraints = [models.UniqueConstraint(fields=["run_id", "version_id"], name="one_set_outcome")]
+
+    def __str__(self) -> str:
+        return self.set_name
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [Verdict(**result) for result in self.results]
+
+    @property
+    def stands_in_the_way(self) -> bool:
+        return self.blocks and self.overridden_at is None
+
+    def is_about(self, policy_set: PolicySet) -> bool:
+        """Whether it speaks for the set as that now is."""
+        now = (policy_set.current_version_id, policy_set.is_overridable)
+        return (self.version_id, self.is_overridable) == now

@@ -1,0 +1,32 @@
+"""Which sets apply to a workspace."""
+
+from collections.abc import Collection
+
+from django.db.models import Q
+
+from provisioning.policies.models import Attachment, PolicySet
+from provisioning.workspaces.models import Workspace
+
+
+def sets_for(workspaces: Collection[Workspace]) -> dict[str, list[PolicySet]]:
+    """By workspace id, in two queries. An exclusion outranks everything else."""
+    organizations = {workspace.organization_id for workspace in workspaces}
+    with_files = PolicySet.objects.filter(organization__in=organizations).exclude(current_version=None)
+    sets = list(with_files.select_related("override_team"))
+    near = Q(workspace__in=workspaces) | Q(project__in={workspace.project_id for workspace in workspaces})
+    attached = {
+        (one.policy_set_id, one.project_id or one.workspace_id, one.excludes)
+        for one in Attachment.objects.filter(near, policy_set__in=sets)
+    }
+
+    def applies(policy_set: PolicySet, workspace: Workspace) -> bool:
+        included, excluded = (
+            any(
+                (policy_set.pk, place, excludes) in attached for place in (workspace.pk, workspace.project_id)
+            )
+            for excludes in (False, True)
+        )
+        everywhere = policy_set.is_global and policy_set.organization_id == workspace.organization_id
+        return (everywhere or included) and not excluded
+
+    return {workspace.pk: [one for one in sets if applies(one, workspace)] for workspace in workspaces}

@@ -1,0 +1,102 @@
+"""Policy sets and where they apply. Afterwards, `runs.policy_decisions.recheck_waiting` catches plans up."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import find, require
+from core.errors import NotPermitted, Refused
+from core.identifiers import clean_title
+from core.models import Project, User
+from core.roles import Action
+from core.services.organizations import require_own, take_turn
+from provisioning.policies.models import Attachment, PolicySet
+from provisioning.workspaces.models import Workspace
+
+Place = Project | Workspace
+_AUDITED = ("is_global", "checks_destroys", "is_overridable", "rego_version")
+
+
+def in_turn(actor: User, policy_set: PolicySet) -> PolicySet:
+    """A fresh copy, so that saving one thing never undoes someone else's change to another."""
+    require(actor, Action.ADMINISTER, policy_set.organization)
+    take_turn(policy_set.organization)
+    return find(PolicySet, actor, Action.ADMINISTER, pk=policy_set.pk) if policy_set.pk else policy_set
+
+
+@transaction.atomic
+def save_set(
+    actor: User,
+    policy_set: PolicySet,
+    *,
+    covers: Collection[Place] | None = None,
+    leaves_out: Collection[Place] | None = None,
+    **settings: Any,
+) -> PolicySet:
+    """Create or change a set. What is not given stays as it is."""
+    policy_set = in_turn(actor, policy_set)
+    organization = policy_set.organization
+    name = clean_title(settings.pop("name", policy_set.name))
+    if organization.policy_sets.filter(name__iexact=name).exclude(pk=policy_set.pk).exists():
+        raise Refused(_("A policy set with this name exists already."), field="name")
+    require_own(organization, team=settings.get("override_team"))
+    for key, value in (settings | {"name": name, "updated_at": timezone.now()}).items():
+        setattr(policy_set, key, value)
+    policy_set.save()
+    detail = {key: getattr(policy_set, key) for key in _AUDITED}
+    detail["override_team"] = str(policy_set.override_team or "")
+    for key, places, excludes in (("covers", covers, False), ("leaves_out", leaves_out, True)):
+        if places is not None:
+            policy_set.attachments.filter(excludes=excludes).delete()
+            _attach(policy_set, places, excludes)
+            detail[key] = _names(places)
+    audit.record(actor, organization, "policy_set.save", policy_set, **detail)
+    return policy_set
+
+
+@transaction.atomic
+def attach(actor: User, policy_set: PolicySet, places: Collection[Place], *, excludes: bool = False) -> None:
+    policy_set = in_turn(actor, policy_set)
+    _attach(policy_set, places, excludes)
+    action = "policy_set.exclude" if excludes else "policy_set.attach"
+    audit.record(actor, policy_set.organization, action, policy_set, places=_names(places))
+
+
+@transaction.atomic
+def detach(actor: User, policy_set: PolicySet, places: Collection[Place], *, excludes: bool = False) -> None:
+    policy_set, ids = in_turn(actor, policy_set), [place.pk for place in places]
+    policy_set.attachments.filter(Q(project__in=ids) | Q(workspace__in=ids), excludes=excludes).delete()
+    action = "policy_set.end_exclusion" if excludes else "policy_set.detach"
+    audit.record(actor, policy_set.organization, action, policy_set, places=_names(places))
+
+
+@transaction.atomic
+def delete_set(actor: User, policy_set: PolicySet) -> None:
+    """Past runs keep what it said about them."""
+    policy_set = in_turn(actor, policy_set)
+    audit.record(actor, policy_set.organization, "policy_set.delete", policy_set)
+    policy_set.delete()
+
+
+def _attach(policy_set: PolicySet, places: Collection[Place], excludes: bool) -> None:
+    if any(place.organization_id != policy_set.organization_id for place in places):
+        raise NotPermitted
+    attachments = (
+        Attachment(
+            policy_set=policy_set,
+            excludes=excludes,
+            project=place if isinstance(place, Project) else None,
+            workspace=place if isinstance(place, Workspace) else None,
+        )
+        for place in places
+    )
+    Attachment.objects.bulk_create(attachments, ignore_conflicts=True)
+
+
+def _names(places: Iterable[Place]) -> list[str]:
+    return sorted(f"{place._meta.model_name} {place.name}" for place in places)
