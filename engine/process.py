@@ -27,6 +27,7 @@ _RESERVED = re.compile(
 )
 # The same on every worker, because a plan can hold absolute paths.
 _INSIDE = Path("/formwork")
+CREDENTIALS_INSIDE = _INSIDE / "credentials"
 _KILLED = -1
 
 
@@ -79,6 +80,8 @@ class Engine:
     network: bool
     is_sandboxed: bool
     registry: PrivateRegistry
+    # A folder that it may read as well.
+    credentials: Path | None = None
 
     def use_providers_from(self, *, registries: bool, mirror: bool = True) -> None:
         """The private registry is always used."""
@@ -116,6 +119,7 @@ class Engine:
                 binary: self.binary,
                 _INSIDE / "providers": tools.mirror_dir(),
                 _INSIDE / "cli.tfrc": self.records / "cli.tfrc",
+                **({CREDENTIALS_INSIDE: self.credentials} if self.credentials else {}),
             },
             network=self.network,
         )
@@ -146,6 +150,7 @@ def engine_in(
     network: bool = False,
     records: Path | None = None,
     registry: PrivateRegistry = NO_REGISTRY,
+    credentials: Path | None = None,
 ) -> Iterator[Engine]:
     is_sandboxed = sandbox.is_used()
     with ExitStack() as cleanup:
@@ -165,6 +170,7 @@ def engine_in(
             network=network,
             is_sandboxed=is_sandboxed,
             registry=registry,
+            credentials=credentials,
         )
         engine.use_providers_from(registries=False)
         yield engine

@@ -267,6 +267,7 @@ def root_module(
     registry: PrivateRegistry,
     variables: Mapping[str, str],
     watcher: Watcher,
+    credentials: Path | None = None,
 ) -> Iterator[RootModule]:
     """Unpack a published module or a plan's bundle."""
     tree.mkdir(parents=True)
@@ -286,6 +287,7 @@ def root_module(
         network=True,
         records=records,
         registry=registry,
+        credentials=credentials,
     ) as engine:
         yield RootModule(engine, watcher)
 

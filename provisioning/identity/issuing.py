@@ -1,0 +1,79 @@
+"""From a run's variables to the environment, files and inputs of one phase."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from engine.credential_files import CredentialFile, CredentialFiles
+from engine.values import Values
+from provisioning.identity.configurations import other_audiences, switched_on, tidied
+from provisioning.identity.inputs import CREDENTIAL_INPUTS
+from provisioning.identity.targets import TARGETS
+from provisioning.identity.tokens import Signer
+from provisioning.identity.vault import Session, Sessions
+
+
+@dataclass(frozen=True)
+class Credentials:
+    environment: dict[str, str] = field(default_factory=dict)
+    inputs: Values = field(default_factory=dict)
+
+
+@dataclass
+class _Means:
+    run_id: str
+    label: str
+    files: CredentialFiles
+    sessions: Sessions
+    hide: Callable[[str], None]
+
+    def write(self, name: str, text: str) -> CredentialFile:
+        return self.files.write(f"{self.label}/{name}", text)
+
+    def log_in(self, server: Session, auth_path: str, role: str, jwt: str) -> str:
+        token = self.sessions.log_in(server, auth_path, role, jwt)
+        self.hide(token)
+        return token
+
+
+class Wanted:
+    """The credentials that variables ask for in one phase. Making it refuses variables that do not fit."""
+
+    def __init__(self, environment: Mapping[str, str], phase: str) -> None:
+        told = tidied(environment)
+        self._targets = [(each, TARGETS[each.target](each)) for each in switched_on(told, phase)]
+        self._audiences = other_audiences(told)
+
+    def __bool__(self) -> bool:
+        return bool(self._targets or self._audiences)
+
+    @property
+    def input_names(self) -> set[str]:
+        return {CREDENTIAL_INPUTS[each.target] for each, _target in self._targets}
+
+    def issue(
+        self, signer: Signer, files: CredentialFiles, sessions: Sessions, hide: Callable[[str], None]
+    ) -> Credentials:
+        """`hide` hears of each secret as soon as it exists, since the next step may fail and quote it."""
+
+        def token_for(audience: str) -> str:
+            hide(token := signer.token_for(audience))
+            return token
+
+        environment = {name: token_for(audience) for name, audience in self._audiences.items()}
+        inputs: Values = {name: {"default": None, "aliases": {}} for name in self.input_names}
+        with_aliases = {each.target for each, _target in self._targets if each.tag}
+        for each, target in self._targets:
+            label = "-".join(filter(None, (each.target.lower(), each.tag)))
+            means = _Means(signer.claims["terraform_run_id"], label, files, sessions, hide)
+            provided, value = (
+                target.provide(token_for(target.audience), means),
+                inputs[CREDENTIAL_INPUTS[each.target]],
+            )
+            if each.tag:
+                value["aliases"][each.tag] = provided.fields
+            else:
+                value["default"] = provided.fields
+            # Providers prefer the environment to files, so every alias would get the default's account.
+            if each.target not in with_aliases:
+                environment |= provided.environment
+        return Credentials(environment, inputs)
