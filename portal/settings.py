@@ -59,6 +59,7 @@ if PUBLIC_URL.startswith("https://"):
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 SIGN_IN_ATTEMPTS = environment.number("FORMWORK_SIGN_IN_ATTEMPTS", 10)
+SSO_HOURS = environment.number("FORMWORK_SSO_HOURS", 24)
 TOKEN_DAYS = environment.number("FORMWORK_TOKEN_DAYS", 90)
 MAX_TOKEN_DAYS = max(environment.number("FORMWORK_MAX_TOKEN_DAYS", 731), TOKEN_DAYS)
 API_REQUESTS_PER_SECOND = environment.number("FORMWORK_API_REQUESTS_PER_SECOND", 100)
@@ -76,7 +77,11 @@ INSTALLED_APPS = [
     "django.forms",
     "django_htmx",
     "drf_spectacular_sidecar",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "core",
+    "core.authentication",
     "registry",
     "provisioning.workspaces",
     "provisioning.variables",
@@ -100,6 +105,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "portal.web.middleware.PageMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
@@ -135,6 +141,15 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "home"
+# None of allauth's routes is mounted: core.authentication drives its TOTP and its OpenID Connect client.
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SIGNUP_FIELDS = ["email*"]
+SOCIALACCOUNT_ADAPTER = "core.authentication.adapters.ProviderAdapter"
+MFA_ADAPTER = "core.authentication.adapters.FactorAdapter"
+MFA_TOTP_ISSUER = "Formwork"
+MFA_TOTP_TOLERANCE = 1
+MFA_RECOVERY_CODE_DIGITS = 12
 CSRF_FAILURE_VIEW = "portal.web.views.errors.expired"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

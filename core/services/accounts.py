@@ -12,7 +12,8 @@ from django.utils.translation import gettext as _
 
 from core import audit
 from core.access import require_person
-from core.errors import Refused
+from core.authentication.standing import people_falling_short
+from core.errors import NotPermitted, Refused
 from core.identifiers import digest, new_secret
 from core.models import ApiToken, Installation, Organization, User
 from core.services import tokens
@@ -74,6 +75,15 @@ def change_password(actor: User, *, current_password: str, password: str) -> Non
     audit.record_everywhere(actor, "user.change_password")
 
 
+@transaction.atomic
+def choose_password(actor: User, password: str) -> None:
+    """For an account that single sign-on made."""
+    if actor.has_usable_password():
+        raise NotPermitted
+    _store_password(actor, password)
+    audit.record_everywhere(actor, "user.choose_password")
+
+
 def account_of(email: str) -> User:
     """For the operator, who has the database and so needs no other credential."""
     user = User.objects.filter(email=clean_email(email)).first()
@@ -103,9 +113,10 @@ def revoke_tokens(actor: User) -> int:
 
 
 def valid_token(secret: str) -> ApiToken | None:
-    """It also notes the use."""
+    """It also notes the use. A token rests while its owner lacks a sign-in factor that is required."""
     now = timezone.now()
     valid = ApiToken.objects.filter(user__is_active=True, expires_at__gt=now)
+    valid = valid.exclude(user__in=people_falling_short())
     token = valid.filter(secret_digest=digest(secret)).select_related("user").first()
     if token and (token.last_used_at is None or now - token.last_used_at > USE_NOTED_EVERY):
         ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)

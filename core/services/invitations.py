@@ -3,17 +3,18 @@
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
 from core.access import require, require_person
+from core.authentication.models import IdentityProvider
 from core.errors import NotPermitted, Refused
 from core.identifiers import digest, new_secret
-from core.models import Grant, Invitation, Membership, Organization, Project, Team, User
+from core.models import Grant, Invitation, LoginCode, Membership, Organization, Project, Team, User
 from core.roles import Action, Role
-from core.services.accounts import clean_email, create_account
+from core.services.accounts import choose_password, clean_email, create_account, revoke_tokens
 from core.services.organizations import members_of, require_own
 
 LIFETIME = timedelta(days=7)
@@ -65,13 +66,16 @@ def withdraw(actor: User, invitation: Invitation) -> None:
 
 
 def open_invitation(secret: str) -> Invitation | None:
+    return open_invitations().filter(secret_digest=digest(secret)).first()
+
+
+def open_invitations() -> QuerySet[Invitation]:
     """A link is good only while the person who made it is still an admin."""
     return Invitation.objects.filter(
-        secret_digest=digest(secret),
         expires_at__gt=timezone.now(),
         organization__memberships__user=F("invited_by"),
         organization__memberships__is_admin=True,
-    ).first()
+    )
 
 
 @transaction.atomic
@@ -79,16 +83,31 @@ def accept_as_newcomer(secret: str, *, name: str, password: str) -> User:
     invitation = open_invitation(secret)
     if invitation is None or User.objects.filter(email=invitation.email).exists():
         raise NotPermitted
+    if IdentityProvider.objects.filter(organization=invitation.organization, is_required=True).exists():
+        raise Refused(_("This organization requires single sign-on, so you need no password here."))
     user = create_account(email=invitation.email, password=password, name=name)
     accept(user, secret)
     return user
 
 
 @transaction.atomic
-def accept(actor: User, secret: str) -> None:
+def accept(actor: User, secret: str, *, password: str = "") -> None:
+    """An account without a password gets one, because no provider opens an account of two organizations."""
     invitation = open_invitation(secret)
     if invitation is None or invitation.email != actor.email:
         raise NotPermitted
+    if not actor.has_usable_password():
+        choose_password(actor, password)
+    take_up(actor, invitation)
+
+
+def take_up(actor: User, invitation: Invitation) -> None:
+    """For a caller that knows the invitation to be hers."""
+    User.objects.select_for_update(no_key=True).get(pk=actor.pk)
+    if actor.identities.filter(has_vouched=True).update(has_vouched=False):
+        # Whoever controls that provider may hold these, and must gain nothing in the new organization.
+        revoke_tokens(actor)
+        LoginCode.objects.filter(user=actor).delete()
     Membership.objects.create(organization=invitation.organization, user=actor, is_admin=invitation.is_admin)
     if invitation.team:
         invitation.team.members.add(actor)

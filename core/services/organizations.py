@@ -16,6 +16,7 @@ from core.errors import NotPermitted, Refused
 from core.identifiers import clean_name, clean_title
 from core.models import ApiToken, Grant, Membership, Organization, Project, Team, User
 from core.roles import Action
+from core.services import departures
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,7 @@ def delete_organization(actor: User, organization: Organization) -> None:
     if not actor.is_site_admin:
         raise NotPermitted
     _retire(Q(for_organization=organization) | Q(for_team__organization=organization))
+    audit.erase(organization)
     try:
         organization.delete()
     except ProtectedError:
@@ -107,7 +109,7 @@ def set_admin(actor: User, membership: Membership, *, is_admin: bool) -> None:
     require_person(actor)
     require(actor, Action.ADMINISTER, membership)
     if not is_admin:
-        _step_down(membership)
+        _step_down(actor, membership)
     membership.is_admin = is_admin
     membership.save(update_fields=["is_admin"])
     detail = {"email": membership.user.email, "is_admin": is_admin}
@@ -116,27 +118,28 @@ def set_admin(actor: User, membership: Membership, *, is_admin: bool) -> None:
 
 @transaction.atomic
 def remove_member(actor: User, membership: Membership) -> None:
-    """Her workspaces stay, and project admins can give them a new owner."""
+    """Her sessions, tokens, waiting runs and locks end. Her workspaces stay, to be handed over."""
     require(actor, Action.ADMINISTER, membership)
     if membership.is_admin:
         require_person(actor)
-    _step_down(membership)
+    _step_down(actor, membership)
     organization, user = membership.organization, membership.user
+    departures.leaving.send(Membership, actor=actor, membership=membership)
+    departures.end_credentials(actor, membership)
     Grant.objects.filter(project__organization=organization, user=user).delete()
     user.teams.remove(*organization.teams.all())
     membership.delete()
     audit.record(actor, organization, "member.remove", user, email=user.email)
 
 
-def _step_down(membership: Membership) -> None:
+def _step_down(actor: User, membership: Membership) -> None:
     """Another admin must remain, and the links and organization tokens that this one made stop working."""
     admins = membership.organization.memberships.filter(is_admin=True).select_for_update()
     if all(admin == membership for admin in admins):
         raise Refused(_("An organization needs an admin. Make someone else an admin first."))
     membership.organization.invitations.filter(invited_by=membership.user).delete()
-    ApiToken.objects.filter(
-        user__for_organization=membership.organization, created_by=membership.user
-    ).delete()
+    made = ApiToken.objects.filter(user__for_organization=membership.organization, created_by=membership.user)
+    departures.revoke_shared(actor, membership, made)
 
 
 @transaction.atomic

@@ -1,9 +1,9 @@
-"""Limits on guessing passwords. The counts are in the database, so they hold across machines."""
+"""Limits on guessing passwords and codes. The counts are in the database, so they hold across machines."""
 
 import math
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 
 from django.conf import settings
@@ -18,19 +18,34 @@ from core.errors import Refused
 from core.models import SignInCounter, User
 
 WINDOW = timedelta(minutes=15)
+LONG_WINDOW = timedelta(days=1)
 BROWSER_MEMORY = timedelta(days=365)
 # Multiples of the limit for one account from one address.
 _FOR_ONE_ACCOUNT, _FROM_ONE_ADDRESS = 3, 10
 
 
-@contextmanager
-def attempt(email: str, address: str, mark: str) -> Iterator[None]:
-    """Counted before the password is checked, so that parallel guesses count, and given back on success."""
+def attempt(email: str, address: str, mark: str) -> AbstractContextManager[None]:
     limits = _limits(_account(email), address, mark)
+    return _counted({key: (limit, WINDOW) for key, limit in limits.items()}, _wait_for_passwords)
+
+
+def code_attempt(user: User) -> AbstractContextManager[None]:
+    """By account alone, since the guesser has the password. Six digits need a daily limit as well."""
+    account, attempts = _account(user.email), settings.SIGN_IN_ATTEMPTS
+    limits = {
+        _key(f"codes of the day {account}"): (attempts * _FOR_ONE_ACCOUNT, LONG_WINDOW),
+        _key(f"codes {account}"): (attempts, WINDOW),
+    }
+    return _counted(limits, _wait_for_codes)
+
+
+@contextmanager
+def _counted(limits: dict[str, tuple[int, timedelta]], wording: Callable[[int], str]) -> Iterator[None]:
+    """Counted before the guess is checked, so that parallel guesses count, and given back on success."""
     SignInCounter.objects.filter(expires_at__lte=timezone.now()).delete()
     with transaction.atomic():
-        for key, limit in limits.items():
-            _count(key, limit)
+        for key, (limit, window) in limits.items():
+            _count(key, limit, window, wording)
     yield
     for key in limits:
         SignInCounter.objects.filter(key=key, attempts__gt=0).update(attempts=F("attempts") - 1)
@@ -61,19 +76,30 @@ def _limits(account: str, address: str, mark: str) -> dict[str, int]:
     return {_key(f"browser {browser}"): attempts}
 
 
-def _count(key: str, limit: int) -> None:
+def _count(key: str, limit: int, window: timedelta, wording: Callable[[int], str]) -> None:
     now = timezone.now()
     counters = SignInCounter.objects.select_for_update()
-    counter = counters.get_or_create(key=key, defaults={"expires_at": now + WINDOW})[0]
+    counter = counters.get_or_create(key=key, defaults={"expires_at": now + window})[0]
     if counter.attempts >= limit:
         minutes = max(1, math.ceil((counter.expires_at - now) / timedelta(minutes=1)))
-        message = ngettext(
-            "There have been too many wrong passwords. Try again in %(minutes)d minute.",
-            "There have been too many wrong passwords. Try again in %(minutes)d minutes.",
-            minutes,
-        )
-        raise Refused(message % {"minutes": minutes})
+        raise Refused(wording(minutes) % {"minutes": minutes})
     counters.filter(key=key).update(attempts=F("attempts") + 1)
+
+
+def _wait_for_passwords(minutes: int) -> str:
+    return ngettext(
+        "There have been too many wrong passwords. Try again in %(minutes)d minute.",
+        "There have been too many wrong passwords. Try again in %(minutes)d minutes.",
+        minutes,
+    )
+
+
+def _wait_for_codes(minutes: int) -> str:
+    return ngettext(
+        "There have been too many wrong codes. Try again in %(minutes)d minute.",
+        "There have been too many wrong codes. Try again in %(minutes)d minutes.",
+        minutes,
+    )
 
 
 def _signer(account: str) -> signing.TimestampSigner:

@@ -2,6 +2,7 @@
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
+from django.db.models import Exists, OuterRef, Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_safe
@@ -9,7 +10,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import find
-from core.models import User
+from core.authentication.standing import authenticator_apps
+from core.models import Membership, User
 from core.roles import Action
 from portal.api.resources import Constant, Resource
 from portal.api.routing import operation, route
@@ -25,7 +27,21 @@ class UserResource(Resource):
     email = serializers.SerializerMethodField()
     is_service_account = serializers.BooleanField()
     v2_only = Constant(True)
+    two_factor = serializers.SerializerMethodField()
     permissions = serializers.SerializerMethodField()
+
+    def loaded(self, rows: list[User]) -> list[User]:
+        """Whether someone has a second factor is for her and her admins to know."""
+        administered = Membership.objects.permitted(self.actor, Action.ADMINISTER).values("user")
+        told = User.objects.filter(
+            Q(pk=self.actor.pk) | Q(pk__in=administered), pk__in=[row.pk for row in rows]
+        )
+        self.factors = dict(told.values_list("pk", Exists(authenticator_apps().filter(user=OuterRef("pk")))))
+        return rows
+
+    def get_two_factor(self, user: User) -> dict[str, bool] | None:
+        has_one = self.factors.get(user.pk)
+        return None if has_one is None else {"enabled": has_one, "verified": has_one}
 
     def get_email(self, user: User) -> str | None:
         return None if user.is_service_account else user.email

@@ -1,13 +1,17 @@
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import can, find
+from core.authentication import rules
 from core.models import Organization, Project, User
 from core.roles import Action
 from core.services import organizations
 from portal.api.resources import Body, Constant, Link, Resource
 from portal.api.routing import operation, route
+
+_TWO_FACTOR = "two_factor_mandatory"
 
 
 def organization_named(request: Request, name: str, action: Action = Action.VIEW) -> Organization:
@@ -27,7 +31,7 @@ class OrganizationResource(Resource):
     external_id = serializers.CharField(source="pk")
     created_at = serializers.DateTimeField()
     default_execution_mode = Constant("remote")
-    collaborator_auth_policy = Constant("password")
+    collaborator_auth_policy = serializers.SerializerMethodField()
     cost_estimation_enabled = Constant(False)
     permissions = serializers.SerializerMethodField()
     default_project = Link("projects", default_project)
@@ -37,6 +41,9 @@ class OrganizationResource(Resource):
     @staticmethod
     def identify(organization: Organization) -> str:
         return organization.name
+
+    def get_collaborator_auth_policy(self, organization: Organization) -> str:
+        return _TWO_FACTOR if rules.requires_two_factor(organization) else "password"
 
     def get_permissions(self, organization: Organization) -> dict[str, bool]:
         actor = self.actor
@@ -79,13 +86,14 @@ class EntitlementsResource(Resource):
     cost_estimation = Constant(False)
     run_tasks = Constant(False)
     sentinel = Constant(False)
-    sso = Constant(False)
+    sso = Constant(True)
     vcs_integrations = Constant(False)
 
 
 class NewOrganization(Body):
     name = serializers.CharField()
     title = serializers.CharField(required=False)
+    collaborator_auth_policy = serializers.ChoiceField(["password", _TWO_FACTOR], required=False)
 
 
 class OrganizationChange(NewOrganization):
@@ -101,7 +109,17 @@ def list_all(request: Request) -> QuerySet[Organization]:
 
 @operation("Create an organization", takes=NewOrganization, returns=OrganizationResource, status=201)
 def create(request: Request, body: dict[str, str]) -> Organization:
-    return organizations.create_organization(request.user, body.get("title", body["name"]), name=body["name"])
+    with transaction.atomic():
+        created = organizations.create_organization(
+            request.user, body.get("title", body["name"]), name=body["name"]
+        )
+        _set_auth_policy(request.user, created, body)
+    return created
+
+
+def _set_auth_policy(actor: User, organization: Organization, body: dict[str, str]) -> None:
+    if policy := body.get("collaborator_auth_policy"):
+        rules.require_two_factor(actor, organization, policy == _TWO_FACTOR)
 
 
 @operation("Read an organization", returns=OrganizationResource)
@@ -109,13 +127,20 @@ def read(request: Request, org: str) -> Organization:
     return organization_named(request, org)
 
 
-@operation("Change an organization's title", takes=OrganizationChange, returns=OrganizationResource)
+@operation(
+    "Change an organization's title or two-factor policy",
+    takes=OrganizationChange,
+    returns=OrganizationResource,
+)
 def update(request: Request, org: str, body: dict[str, str]) -> Organization:
     organization = organization_named(request, org, Action.ADMINISTER)
     if body.get("name", org).lower() != org.lower():
         message = "The name is part of every module's address, so it stays. Change the title instead."
         raise serializers.ValidationError({"name": message})
-    organizations.retitle(request.user, organization, body.get("title", organization.title))
+    with transaction.atomic():
+        if "title" in body or "collaborator_auth_policy" not in body:
+            organizations.retitle(request.user, organization, body.get("title", organization.title))
+        _set_auth_policy(request.user, organization, body)
     return organization
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import can, find
+from core.authentication import rules
+from core.authentication.models import CLAIM_LENGTH, TeamGroup
 from core.errors import Refused
 from core.models import Membership, Team, User
 from core.roles import Action
@@ -15,7 +18,7 @@ from core.services import organizations
 from portal.api.account import UserResource
 from portal.api.filters import BY_NAME, by_name
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Constant, Link, Resource
+from portal.api.resources import Body, Constant, Link, Resource, Text
 from portal.api.routing import Operation, listed, operation, route
 
 _MEMBERSHIP_FILTERS = ["filter[email]", "filter[status]", "filter[is_service_account]", "q"]
@@ -37,6 +40,7 @@ class TeamResource(Resource):
     users_count = serializers.IntegerField(source="people.count")
     # pytfe's spelling.
     user_count = serializers.IntegerField(source="people.count")
+    sso_team_id = serializers.SerializerMethodField()
     visibility = Constant("secret")
     # A team has roles in projects, and none over the whole organization.
     organization_access = Constant({})
@@ -45,6 +49,13 @@ class TeamResource(Resource):
     organization = Link("organizations")
     users = Link("users", _people, many=True)
     organization_memberships = Link("organization-memberships", _memberships, many=True)
+
+    def loaded(self, rows: list[Team]) -> list[Team]:
+        self.groups = dict(TeamGroup.objects.filter(team__in=rows).values_list("team", "name"))
+        return rows
+
+    def get_sso_team_id(self, team: Team) -> str | None:
+        return self.groups.get(team.pk)
 
     def get_permissions(self, team: Team) -> dict[str, bool]:
         names = ["can-destroy", "can-update-membership", "can-update-api-token"]
@@ -69,6 +80,7 @@ class MembershipResource(Resource):
 
 class NewTeam(Body):
     name = serializers.CharField()
+    sso_team_id = Text(CLAIM_LENGTH)
     organization_access = serializers.DictField(required=False)
 
     def validate_organization_access(self, access: dict[str, Any]) -> dict[str, Any]:
@@ -93,8 +105,15 @@ def list_all(request: Request, org: str) -> QuerySet[Team]:
 
 @operation("Create a team", takes=NewTeam, returns=TeamResource, status=201)
 def create(request: Request, org: str, body: dict[str, Any]) -> Team:
-    team = Team(organization=organization_named(request, org))
-    return organizations.save_team(request.user, team, name=body["name"])
+    return _save(request.user, Team(organization=organization_named(request, org)), body)
+
+
+@transaction.atomic
+def _save(actor: User, team: Team, body: dict[str, Any]) -> Team:
+    organizations.save_team(actor, team, name=body.get("name", team.name))
+    if "sso_team_id" in body:
+        rules.map_team(actor, team, body["sso_team_id"])
+    return team
 
 
 @operation("Read a team", returns=TeamResource)
@@ -102,10 +121,9 @@ def read(request: Request, pk: str) -> Team:
     return find(Team, request.user, Action.VIEW, pk=pk)
 
 
-@operation("Rename a team", takes=TeamChange, returns=TeamResource)
+@operation("Rename a team, or set the group that it follows", takes=TeamChange, returns=TeamResource)
 def update(request: Request, pk: str, body: dict[str, Any]) -> Team:
-    team = find(Team, request.user, Action.ADMINISTER, pk=pk)
-    return organizations.save_team(request.user, team, name=body.get("name", team.name))
+    return _save(request.user, find(Team, request.user, Action.ADMINISTER, pk=pk), body)
 
 
 @operation("Delete a team, which ends its tokens", status=204)

@@ -1,4 +1,4 @@
-"""`formwork setup`, `formwork password` and `formwork token`."""
+"""`formwork setup`, `password`, `two-factor`, `sso` and `token`."""
 
 import getpass
 import os
@@ -6,6 +6,10 @@ import sys
 
 from django.conf import settings
 
+from core.authentication import factors, rules
+from core.authentication.standing import people_falling_short
+from core.errors import Refused
+from core.models import User
 from core.services import accounts
 from provisioning.nocode.examples import add_examples_if_due
 
@@ -23,11 +27,25 @@ def reset_password(email: str) -> None:
     print("The password is changed.")
 
 
+def reset_two_factor(email: str, reset: bool) -> None:
+    factors.reset_as_operator(accounts.account_of(email))
+    print(f"{email} is signed out, and can sign in without a code.")
+
+
+def make_sso_optional(org: str, optional: bool) -> None:
+    rules.stop_requiring_sso(org)
+    print("Members can sign in with a password. `formwork password EMAIL` gives one to those who have none.")
+
+
 def issue_token(email: str, days: int | None, revoke: bool) -> None:
     user = accounts.account_of(email)
     if revoke:
         print(f"Revoked {accounts.revoke_tokens(user)} API token(s) of {user.email}.")
     else:
+        if User.objects.filter(pk=user.pk).filter(pk__in=people_falling_short()).exists():
+            raise Refused(
+                f"A token would not work until {user.email} has signed in as her organization requires."
+            )
         _show(accounts.create_token(user, "formwork token", days), days or settings.TOKEN_DAYS)
 
 

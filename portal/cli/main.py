@@ -85,6 +85,15 @@ def _parser() -> argparse.ArgumentParser:
     password = portal_command("password", "accounts:reset_password", "Set a new password for someone.")
     password.add_argument("email", metavar="EMAIL")
 
+    factor = portal_command("two-factor", "accounts:reset_two_factor", "Let someone in who lost her phone.")
+    factor.add_argument("email", metavar="EMAIL")
+    factor.add_argument(
+        "--reset", action="store_true", required=True, help="remove her app and recovery codes"
+    )
+    sso = portal_command("sso", "accounts:make_sso_optional", "Let people in while their provider is down.")
+    sso.add_argument("org", metavar="ORG")
+    sso.add_argument("--optional", action="store_true", required=True, help="stop requiring single sign-on")
+
     token = portal_command("token", "accounts:issue_token", "Print a new API token for someone.")
     token.add_argument("email", metavar="EMAIL")
     choice = token.add_mutually_exclusive_group()

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib import messages
@@ -12,6 +13,9 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
 from core.errors import Refused
+from portal.web import sessions
+
+_SIGN_IN_STEPS = ("login", "sso_required", "two_factor")
 
 
 class PageMiddleware:
@@ -23,10 +27,11 @@ class PageMiddleware:
             # PostgreSQL cannot even compare such text.
             raise BadRequest
         response, is_htmx = self.get_response(request), "HX-Request" in request.headers
-        asks_to_sign_in = response.get("Location", "").startswith(f"{reverse('login')}?")
+        step, mark, _query = response.get("Location", "").partition("?")
+        asks_to_sign_in = mark and step in map(reverse, _SIGN_IN_STEPS)
         if asks_to_sign_in and (is_htmx or request.method == "POST") and (origin := _origin(request)):
             # After signing in, come back to the page rather than to its button or fragment.
-            response = redirect_to_login(origin)
+            response = redirect_to_login(origin, step)
         if response.status_code == 302 and is_htmx:
             # Otherwise the whole next page would be swapped into a fragment's place.
             response = HttpResponseClientRedirect(response["Location"])
@@ -34,6 +39,14 @@ class PageMiddleware:
             response.content = render_to_string("errors/not_a_page.html", request=request)
         response.headers.setdefault("Cache-Control", "private, no-cache")
         return response
+
+    def process_view(self, request: HttpRequest, view: Any, *_arguments: Any) -> HttpResponse | None:
+        route = request.resolver_match.view_name if request.resolver_match else ""
+        # An invitation is open to strangers, but also acts for whoever is signed in.
+        acts_for_her = getattr(view, "login_required", True) or route == "invitation"
+        if acts_for_her and route != "logout" and request.user.is_authenticated:
+            return sessions.detour(request, request.user, route)
+        return None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         """A refusal that no form has caught is shown on the page that the button was on."""

@@ -3,26 +3,27 @@
 from typing import Any
 
 from django import forms
-from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from core.authentication import rules
+from core.authentication.models import IdentityProvider
 from core.errors import NotPermitted, Refused
 from core.models import Organization, User
 from core.roles import Action
 from core.services import accounts, invitations, organizations, sign_in
 from portal.proxies import client_network
+from portal.web import sessions
 from portal.web.forms import Form, password_field, posted
 from portal.web.pages import Request, page
 from provisioning.nocode.examples import add_examples_if_due
-
-_BROWSER_COOKIE = "known_browser"
 
 
 class SignInForm(AuthenticationForm):
@@ -42,7 +43,7 @@ class SignInForm(AuthenticationForm):
         if self.errors:
             return self.cleaned_data
         assert self.request
-        email, browser = self.cleaned_data["username"], self.request.COOKIES.get(_BROWSER_COOKIE, "")
+        email, browser = self.cleaned_data["username"], self.request.COOKIES.get(sessions.BROWSER_COOKIE, "")
         try:
             with sign_in.attempt(email, client_network(self.request), browser):
                 return super().clean()
@@ -56,10 +57,12 @@ class SignIn(LoginView):
     form_class = SignInForm
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
-        return super().get_context_data(needs_setup=accounts.needs_setup(), **context)
+        listed = IdentityProvider.objects.filter(is_listed=True).select_related("organization")
+        providers = listed.defer("client_secret").order_by("organization__title")
+        return super().get_context_data(needs_setup=accounts.needs_setup(), providers=providers, **context)
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        return _marking_browser(super().form_valid(form), self.request)
+        return sessions.enter(self.request, form.get_user(), self.get_success_url())
 
     def form_invalid(self, form: Any) -> HttpResponse:
         return self.render_to_response(
@@ -67,26 +70,18 @@ class SignIn(LoginView):
         )
 
 
-def _marking_browser(response: HttpResponse, request: HttpRequest) -> HttpResponse:
-    response.set_cookie(
-        _BROWSER_COOKIE,
-        sign_in.browser_mark(request.user.get_username()),
-        max_age=sign_in.BROWSER_MEMORY,
-        secure=settings.SESSION_COOKIE_SECURE,
-        httponly=True,
-        samesite="Lax",
-    )
-    return response
-
-
 class OrganizationForm(Form):
     organization = forms.CharField(label=gettext_lazy("Organization name"), max_length=150)
 
 
-class NewAccountForm(Form):
-    name = forms.CharField(label=gettext_lazy("Your name"), max_length=150, required=False)
+class FirstPasswordForm(Form):
     password = password_field(gettext_lazy("Password"), new=True)
     password.help_text = gettext_lazy("At least 8 characters.")
+
+
+class NewAccountForm(FirstPasswordForm):
+    name = forms.CharField(label=gettext_lazy("Your name"), max_length=150, required=False)
+    field_order = ["name", "password"]
 
 
 class SetupForm(OrganizationForm, NewAccountForm):
@@ -116,9 +111,8 @@ def setup(request: HttpRequest, secret: str) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             admin, organization = accounts.set_up(**form.cleaned_data)
-            auth.login(request, admin)
             add_examples_if_due()
-            return _marking_browser(redirect("catalog", organization.name), request)
+            return sessions.enter(request, admin, reverse("catalog", args=[organization.name]))
     return page(request, "accounts/setup.html", None, form=form)
 
 
@@ -128,15 +122,38 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     if invited is None:
         return render(request, "accounts/used_link.html", status=404)
     account = User.objects.filter(email=invited.email).first()
-    form = None if account else NewAccountForm(posted(request))
-    if account and request.user == account and request.method == "POST":
-        invitations.accept(account, secret)
-        return redirect("catalog", invited.organization.name)
+    provider = rules.provider_of(invited.organization)
+    form, catalog = _invitation_form(request, account), reverse("catalog", args=[invited.organization.name])
     if form and form.is_valid():
         with form.showing_refusals():
-            auth.login(request, invitations.accept_as_newcomer(secret, **form.cleaned_data))
-            return _marking_browser(redirect("catalog", invited.organization.name), request)
-    return page(request, "accounts/invitation.html", None, invitation=invited, account=account, form=form)
+            if account is None:
+                return sessions.enter(
+                    request, invitations.accept_as_newcomer(secret, **form.cleaned_data), catalog
+                )
+            invitations.accept(account, secret, **form.cleaned_data)
+            sessions.note_password(request, account)
+            return redirect(catalog)
+    return page(
+        request,
+        "accounts/invitation.html",
+        None,
+        invitation=invited,
+        account=account,
+        form=form,
+        provider=provider,
+        ends_tokens=account and account.identities.filter(has_vouched=True).exists(),
+    )
+
+
+def _invitation_form(request: HttpRequest, account: User | None) -> Form | None:
+    """None if she must sign in first. One organization's provider cannot take her into another."""
+    if account is None:
+        return NewAccountForm(posted(request))
+    if account != request.user:
+        return None
+    if not account.has_usable_password():
+        return FirstPasswordForm(posted(request))
+    return Form(posted(request)) if sessions.has_given_password(request) else None
 
 
 def password(request: Request) -> HttpResponse:
@@ -146,7 +163,7 @@ def password(request: Request) -> HttpResponse:
             accounts.change_password(request.user, **form.cleaned_data)
             auth.update_session_auth_hash(request, request.user)
             messages.success(request, _("Your password is changed."))
-            return _marking_browser(redirect("home"), request)
+            return sessions.marking_browser(redirect("home"), request)
     return page(request, "forms/page.html", None, form=form, title=_("Change password"))
 
 

@@ -1,0 +1,136 @@
+"""Whom a provider may sign in, and what its word changes in its organization."""
+
+from contextlib import suppress
+
+from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.authentication.claims import Claims
+from core.authentication.models import Identity, IdentityProvider
+from core.authentication.standing import has_rights_elsewhere
+from core.errors import Refused
+from core.models import Membership, Team, User
+from core.services import invitations, organizations
+from core.services.accounts import clean_email
+
+
+@transaction.atomic
+def admit(provider: IdentityProvider, claims: Claims) -> User:
+    """The account that the provider's word alone opens. A newcomer gets one."""
+    organization = provider.organization
+    organizations.take_turn(organization)
+    user = _account_for(provider, claims)
+    is_new = user is None
+    user = user or _new_account(claims)
+    if has_rights_elsewhere(user, organization):
+        raise Refused(
+            _(
+                "This account has rights outside %(organization)s, so single sign-on alone cannot open it. "
+                "Sign in with your password."
+            )
+            % {"organization": organization}
+        )
+    if not user.is_active:
+        raise Refused(_("This account is closed."))
+    if not user.memberships.exists():
+        _join(provider, user, is_new=is_new)
+    _link(provider, user, claims, has_vouched=True)
+    _follow_groups(provider, user, claims.groups)
+    return user
+
+
+@transaction.atomic
+def confirm(actor: User, provider: IdentityProvider, claims: Claims) -> None:
+    """For a member who has given her password. The provider gains no way into her account by it."""
+    organizations.take_turn(provider.organization)
+    organizations.require_own(provider.organization, user=actor)
+    if _account_for(provider, claims) != actor:
+        raise Refused(
+            _("You are %(email)s here, but someone else at the identity provider. Switch accounts there.")
+            % {"email": actor.email}
+        )
+    _link(provider, actor, claims, has_vouched=False)
+    _follow_groups(provider, actor, claims.groups)
+
+
+def _account_for(provider: IdentityProvider, claims: Claims) -> User | None:
+    # Locked, so that she cannot join another organization at the same moment.
+    people = User.objects.select_for_update(no_key=True).filter(is_service_account=False)
+    if identity := provider.identities.filter(subject=claims.subject).first():
+        return people.get(pk=identity.user_id)
+    if not claims.email:
+        raise Refused(_("The identity provider did not give a verified email address for you."))
+    return people.filter(email=claims.email).first()
+
+
+def _new_account(claims: Claims) -> User:
+    user = User(email=clean_email(claims.email), name=claims.name)
+    user.set_unusable_password()
+    try:
+        user.save()
+    except IntegrityError:
+        raise Refused(_("This account was created a moment ago. Try again.")) from None
+    return user
+
+
+def _join(provider: IdentityProvider, user: User, *, is_new: bool) -> None:
+    """An account that exists but is in no organization was removed, so only an invitation lets it in."""
+    organization = provider.organization
+    invitation = invitations.open_invitations().filter(organization=organization, email=user.email).first()
+    if invitation is None and not (is_new and user.email.rpartition("@")[2] in provider.domains):
+        message = _("%(email)s is not a member of %(organization)s. Ask an admin for an invitation.")
+        raise Refused(message % {"email": user.email, "organization": organization})
+    known = provider.identities.filter(user=user)
+    if user.has_usable_password() and not known.exists():
+        raise Refused(_("Open your invitation link, and sign in with your password to accept it."))
+    # She may come back with a new account at the provider.
+    known.update(provider=None)
+    if invitation:
+        invitations.take_up(user, invitation)
+    else:
+        organization.invitations.filter(email=user.email).delete()
+        Membership.objects.create(organization=organization, user=user)
+        audit.record(user, organization, "sso.join", user, email=user.email)
+
+
+def _link(provider: IdentityProvider, user: User, claims: Claims, *, has_vouched: bool) -> None:
+    identity, is_new = Identity.objects.get_or_create(
+        provider=provider, user=user, defaults={"subject": claims.subject}
+    )
+    if identity.subject != claims.subject:
+        # Companies give a leaver's address to someone else.
+        raise Refused(
+            _("This address belongs to another account at the identity provider. An admin can unlink it.")
+        )
+    if has_vouched:
+        Identity.objects.filter(pk=identity.pk).update(has_vouched=True)
+    if is_new:
+        audit.record(user, provider.organization, "sso.link", user, subject=claims.subject)
+
+
+def _follow_groups(provider: IdentityProvider, user: User, groups: frozenset[str]) -> None:
+    mapped = Team.objects.filter(organization=provider.organization, sso_group__isnull=False)
+    wanted = {team for team in mapped.select_related("sso_group") if team.sso_group.name in groups}
+    present = set(mapped.filter(members=user))
+    user.teams.add(*wanted - present)
+    user.teams.remove(*present - wanted)
+    if wanted != present:
+        joined, left = (sorted(map(str, teams)) for teams in (wanted - present, present - wanted))
+        audit.record(None, provider.organization, "sso.sync_teams", user, joined=joined, left=left)
+    if provider.admin_group:
+        _follow_admin_group(provider, user, provider.admin_group in groups)
+
+
+def _follow_admin_group(provider: IdentityProvider, user: User, is_admin: bool) -> None:
+    membership = provider.organization.memberships.get(user=user)
+    if is_admin == membership.is_admin:
+        return
+    # The last admin stays one.
+    with suppress(Refused):
+        if is_admin:
+            membership.is_admin = True
+            membership.save(update_fields=["is_admin"])
+        else:
+            organizations.set_admin(user, membership, is_admin=False)
+        audit.record(None, provider.organization, "sso.sync_admin", user, is_admin=is_admin)

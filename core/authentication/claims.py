@@ -1,0 +1,52 @@
+"""What a provider says about a person, in the shapes that providers say it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from core.authentication.models import CLAIM_LENGTH
+from core.errors import Refused
+from core.identifiers import as_typed
+
+# The second is Microsoft Entra ID's, which does not send the first.
+_VERIFIED = ("email_verified", "xms_edov")
+
+
+@dataclass(frozen=True)
+class Claims:
+    subject: str
+    # Empty unless it is verified.
+    email: str
+    name: str
+    groups: frozenset[str]
+
+
+def claims_from(sources: list[dict[str, Any]], groups_claim: str) -> Claims:
+    """The ID token comes first, and has the last word."""
+    subject = sources[0]["sub"]
+    is_one_person = all(source.get("sub") == subject for source in sources)
+    if not (is_one_person and subject.isprintable() and 0 < len(subject) <= CLAIM_LENGTH):
+        raise Refused(_("The identity provider did not say clearly who you are."))
+    merged = {name: value for source in reversed(sources) for name, value in source.items()}
+    groups = merged.get(groups_claim)
+    name = " ".join(str(merged.get("name") or "").split())
+    return Claims(
+        subject,
+        email=next(filter(None, map(_verified_email, sources)), ""),
+        name="".join(filter(str.isprintable, name))[:150],
+        groups=frozenset(
+            str(group)
+            for group in (groups if isinstance(groups, list) else [groups])
+            if isinstance(group, str | int)
+        ),
+    )
+
+
+def _verified_email(source: dict[str, Any]) -> str:
+    email = source.get("email")
+    verdict = next((source[name] for name in _VERIFIED if name in source), None)
+    if not isinstance(email, str) or verdict not in (True, "true", "True", "1"):
+        return ""
+    # A look-alike would become someone else's address when it is normalized.
+    return email.lower() if email == as_typed(email) and email.isprintable() and len(email) <= 254 else ""

@@ -1,0 +1,139 @@
+"""Authenticator apps and recovery codes. They are allauth's; the limits and the audit are ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from allauth.core.internal.cryptokit import compare_user_code
+from allauth.mfa.models import Authenticator
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal import auth as totp
+from allauth.mfa.utils import decrypt
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require, require_person
+from core.authentication.models import FactorSecret
+from core.authentication.standing import authenticator_apps, has_rights_elsewhere
+from core.errors import Refused
+from core.identifiers import as_typed
+from core.models import Membership, User
+from core.roles import Action
+from core.services import sign_in
+
+
+def app_of(user: User) -> Authenticator | None:
+    return authenticator_apps().filter(user=user).first()
+
+
+def recovery_codes_left(user: User) -> int:
+    return sum(len(RecoveryCodes(row).get_unused_codes()) for row in _recovery(user))
+
+
+@transaction.atomic
+def add(actor: User, *, secret: str, code: str) -> tuple[Authenticator, list[str]]:
+    """The app and its recovery codes."""
+    require_person(actor)
+    _take_turn(actor)
+    if app_of(actor):
+        raise Refused(_("Two-step sign-in is already on."))
+    if (step := _step_of(secret, code)) is None:
+        raise Refused(
+            _("This is not the code that the app should show now. Check your phone’s clock."), field="code"
+        )
+    app = totp.TOTP.activate(actor, secret).instance
+    FactorSecret.objects.filter(pk=app.data["secret"]).update(authenticator=app)
+    _use_up(app, step)
+    audit.record_everywhere(actor, "user.add_second_factor")
+    return app, _new_recovery_codes(actor)
+
+
+def check(actor: User, code: str) -> Authenticator:
+    with _proven(actor, code) as app:
+        return app
+
+
+def renew_recovery_codes(actor: User, *, code: str) -> list[str]:
+    with _proven(actor, code):
+        audit.record_everywhere(actor, "user.renew_recovery_codes")
+        return _new_recovery_codes(actor)
+
+
+def remove(actor: User, *, code: str) -> None:
+    with _proven(actor, code):
+        Authenticator.objects.filter(user=actor).delete()
+        audit.record_everywhere(actor, "user.remove_second_factor")
+
+
+@transaction.atomic
+def reset(actor: User, membership: Membership) -> None:
+    """For a member who has lost both her phone and her recovery codes."""
+    require_person(actor)
+    require(actor, Action.ADMINISTER, membership)
+    user, organization = membership.user, membership.organization
+    if user == actor:
+        raise Refused(_("Use one of your recovery codes, or ask another admin."))
+    if has_rights_elsewhere(user, organization):
+        raise Refused(
+            _(
+                "This account has rights outside this organization, so only whoever runs Formwork can reset it."
+            )
+        )
+    if Authenticator.objects.filter(user=user).delete()[0]:
+        audit.record(actor, organization, "user.reset_second_factor", user, email=user.email)
+
+
+@transaction.atomic
+def reset_as_operator(user: User) -> None:
+    if not Authenticator.objects.filter(user=user).delete()[0]:
+        raise Refused(f"{user.email} has no second factor.")
+    for membership in user.memberships.select_related("organization"):
+        audit.record(None, membership.organization, "user.reset_second_factor", user, email=user.email)
+
+
+@contextmanager
+def _proven(user: User, code: str) -> Iterator[Authenticator]:
+    """A transaction in which the code is used up. The guess is counted outside it, so a wrong one stays."""
+    with sign_in.code_attempt(user), transaction.atomic():
+        _take_turn(user)
+        if (app := app_of(user)) is None:
+            raise Refused(_("Two-step sign-in is off for this account."))
+        if (step := _step_of(decrypt(app.data["secret"]), code)) is not None:
+            if step <= app.data["last_step"]:
+                raise Refused(_("This code has been used. Wait for the app’s next one."), field="code")
+            _use_up(app, step)
+        elif any(RecoveryCodes(row).validate_code(as_typed(code)) for row in _recovery(user)):
+            audit.record_everywhere(user, "user.use_recovery_code")
+        else:
+            raise Refused(_("This code is wrong or has been used."), field="code")
+        yield app
+
+
+def _step_of(secret: str, code: str) -> int | None:
+    for step in totp.yield_hotp_counters_from_time():
+        expected = totp.format_hotp_value(totp.hotp_value(secret, step))
+        if compare_user_code(actual=as_typed(code), expected=expected):
+            return step
+    return None
+
+
+def _use_up(app: Authenticator, step: int) -> None:
+    """allauth would note it in a cache, which other processes do not share."""
+    app.data["last_step"] = step
+    app.save(update_fields=["data"])
+
+
+def _new_recovery_codes(user: User) -> list[str]:
+    for row in _recovery(user):
+        row.delete()
+    codes = RecoveryCodes.activate(user)
+    FactorSecret.objects.filter(pk=codes.instance.data["seed"]).update(authenticator=codes.instance)
+    return [f"{code[:4]}-{code[4:8]}-{code[8:]}" for code in codes.get_unused_codes()]
+
+
+def _recovery(user: User) -> list[Authenticator]:
+    return list(Authenticator.objects.filter(user=user, type=Authenticator.Type.RECOVERY_CODES))
+
+
+def _take_turn(user: User) -> None:
+    User.objects.select_for_update(no_key=True).get(pk=user.pk)

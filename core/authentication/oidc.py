@@ -1,0 +1,159 @@
+"""OpenID Connect's code flow with PKCE, by allauth's client. It ends at the claims, and changes no account."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl
+
+import jwt
+import requests
+from allauth.socialaccount.internal import jwtkit, statekit
+from allauth.socialaccount.models import SocialApp
+from allauth.socialaccount.providers.oauth2.client import OAuth2Error
+from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnectProvider
+from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from core.authentication.claims import Claims, claims_from
+from core.authentication.models import IdentityProvider
+from core.authentication.outbound import require_https
+from core.errors import Refused
+
+_CLOCK_SKEW_SECONDS = 60
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
+
+
+class _Provider(OpenIDConnectProvider):
+    def get_oauth2_adapter(self, request: HttpRequest) -> "_Client":
+        return self.client
+
+
+class _Client(OpenIDConnectOAuth2Adapter):
+    """allauth's own table would hold the client secret in the clear, so its row is never saved."""
+
+    def __init__(self, request: HttpRequest | None, provider: IdentityProvider, callback: str = "") -> None:
+        super().__init__(request, provider.pk)
+        self.app = SocialApp(
+            provider=_Provider.id,
+            provider_id=provider.pk,
+            client_id=provider.client_id,
+            secret=provider.client_secret,
+            settings={"server_url": provider.issuer.rstrip("/"), "oauth_pkce_enabled": True},
+        )
+        self.callback, self.provider = callback, _Provider(request, self.app)
+        self.provider.client = self
+
+    def get_provider(self) -> _Provider:
+        return self.provider
+
+    def get_callback_url(self, request: HttpRequest, app: SocialApp) -> str:
+        return self.callback
+
+    @property
+    def authorize_url(self) -> str:
+        # allauth adds a query of its own.
+        return super().authorize_url.partition("?")[0]
+
+
+@dataclass(frozen=True)
+class Handshake:
+    """What was noted in the session when the browser left for the provider."""
+
+    next: str
+    nonce: str
+    verifier: str
+
+
+def discover(provider: IdentityProvider) -> str:
+    """The issuer as the provider itself spells it."""
+    with _explaining_failures():
+        return _configuration(_Client(None, provider), provider)["issuer"]
+
+
+def begin(request: HttpRequest, provider: IdentityProvider, callback: str, next_page: str) -> str:
+    """The address to send the browser to."""
+    client, nonce = _Client(request, provider, callback), secrets.token_urlsafe()
+    with _explaining_failures():
+        own_query = parse_qsl(_configuration(client, provider)["authorization_endpoint"].partition("?")[2])
+        parameters = {**dict(own_query), "nonce": nonce}
+        return client.provider.redirect(
+            request, "login", next_page, nonce, scope=provider.scopes.split(), auth_params=parameters
+        ).url
+
+
+def resume(request: HttpRequest, provider: IdentityProvider) -> Handshake | None:
+    """Once only, and only in the browser that began it."""
+    state = statekit.unstash_state(request, state_id=request.GET.get("state", ""), provider_id=provider.pk)
+    return state and Handshake(state.get("next", ""), state["data"], state["pkce_code_verifier"])
+
+
+def finish(request: HttpRequest, provider: IdentityProvider, callback: str, handshake: Handshake) -> Claims:
+    if "code" not in request.GET:
+        message = _("The identity provider did not sign you in (%(cause)s).")
+        raise Refused(message % {"cause": request.GET.get("error", "no code")[:100]})
+    client = _Client(request, provider, callback)
+    with _explaining_failures():
+        configuration = _configuration(client, provider)
+        try:
+            tokens = client.get_access_token_data(
+                request, client.app, client.get_client(request, client.app), handshake.verifier
+            )
+        except OAuth2Error:
+            # Its text is the provider's reply, which may repeat the secret.
+            raise Refused(
+                _("The identity provider refused Formwork. An admin should check the client ID and secret.")
+            ) from None
+        sources = [_verified(tokens["id_token"], configuration["jwks_uri"], provider, handshake.nonce)]
+        is_whole = claims_from(sources, provider.groups_claim).email and provider.groups_claim in sources[0]
+        if not is_whole and configuration.get("userinfo_endpoint"):
+            sources.append(client._fetch_user_info(tokens["access_token"]))
+        return claims_from(sources, provider.groups_claim)
+
+
+def _configuration(client: _Client, provider: IdentityProvider) -> dict[str, Any]:
+    configuration = client.openid_config
+    if configuration["issuer"].rstrip("/") != provider.issuer.rstrip("/"):
+        message = _("The identity provider says that its issuer is %(issuer)s.")
+        raise Refused(message % {"issuer": configuration["issuer"][:200]})
+    for name in ("authorization_endpoint", "token_endpoint", "jwks_uri"):
+        require_https(configuration[name])
+    return configuration
+
+
+def _verified(id_token: str, keys_address: str, provider: IdentityProvider, nonce: str) -> dict[str, Any]:
+    """allauth's own check skips the signature and the nonce in this flow."""
+    try:
+        claims = jwt.decode(
+            id_token,
+            jwtkit.fetch_key(id_token, keys_address, jwtkit.lookup_kid_jwk)[1],
+            _ALGORITHMS,
+            {"require": ["exp", "iat", "sub", "nonce"]},
+            audience=provider.client_id,
+            issuer=provider.issuer,
+            leeway=_CLOCK_SKEW_SECONDS,
+        )
+        if claims["nonce"] != nonce or claims.get("azp", provider.client_id) != provider.client_id:
+            raise jwt.InvalidTokenError("It was issued for another sign-in")
+    except (jwt.PyJWTError, OAuth2Error) as error:
+        message = _("The identity provider’s ID token is not valid: %(cause)s")
+        raise Refused(message % {"cause": str(error)[:200]}) from None
+    return claims
+
+
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except requests.HTTPError as error:
+        message = _("The identity provider answered with the error %(status)s.")
+        raise Refused(message % {"status": error.response.status_code}) from None
+    except requests.exceptions.SSLError:
+        raise Refused(_("Formwork does not trust the identity provider’s certificate.")) from None
+    except (AttributeError, LookupError, TypeError, ValueError):
+        # allauth takes the shape of each reply on trust.
+        raise Refused(_("The identity provider’s reply is not OpenID Connect.")) from None
+    except OSError:
+        raise Refused(_("The identity provider cannot be reached.")) from None
