@@ -20,6 +20,8 @@ class Kind(StrEnum):
     RUN_REJECTED = "run.rejected"
     # With `by`, `comment`, and `helpers`, the ids of those asked.
     HELP_REQUESTED = "run.help_requested"
+    # With `by`, `comment`, and `asker`.
+    HELP_GIVEN = "run.help_given"
     # About an offering, with `version`.
     UPGRADE_OFFERED = "offering.upgrade_offered"
 

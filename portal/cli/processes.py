@@ -18,6 +18,7 @@ from portal.cli import tls
 from portal.cli.housekeeping import Housekeeper
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
+from provisioning.triggers.courier import Courier
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +76,7 @@ def worker(workers: int) -> None:
 
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    Courier().start()
     while True:
         with riding_out_an_outage():
             queue.sweep()

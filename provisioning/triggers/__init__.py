@@ -1,0 +1,1 @@
+"""Telling people and other systems what has happened."""

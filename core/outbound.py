@@ -1,0 +1,159 @@
+"""Requests to addresses that users have typed, which must not reach into the portal's own network."""
+
+import ipaddress
+import socket
+import ssl
+import threading
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import unquote
+from urllib.request import getproxies
+
+from django.conf import settings
+from django.utils.translation import gettext as _
+from requests.utils import should_bypass_proxies
+from requests_hardened.ip_filter import EXTRA_BLOCKED_NET_RANGES
+from urllib3.util import Url, parse_url
+
+from core.errors import Refused
+from core.identifiers import as_typed
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+URL_LENGTH = 2000
+SECONDS = 10
+_PORTS = {"http": 80, "https": 443}
+# Azure's host agent has an address that looks public, and older Pythons take site-local IPv6 for public.
+_ALSO_INTERNAL = (*EXTRA_BLOCKED_NET_RANGES, *map(ipaddress.ip_network, ("168.63.129.16", "fec0::/10")))
+
+
+class InternalAddress(Exception):
+    """The host has no address that is public or that the operator allows."""
+
+
+def is_allowed(address: Address) -> bool:
+    address = getattr(address, "ipv4_mapped", None) or address
+    if any(address in network for network in settings.ALLOWED_NETWORKS):
+        return True
+    is_special = address.is_multicast or address.is_reserved or any(address in net for net in _ALSO_INTERNAL)
+    return address.is_global and not is_special
+
+
+def allowed_addresses(host: str) -> list[Address]:
+    """Connect to one of these and never to the name, which may resolve differently a moment later."""
+    found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
+    addresses = dict.fromkeys(ipaddress.ip_address(entry[4][0]) for entry in found)
+    if allowed := list(filter(is_allowed, addresses)):
+        return allowed
+    raise InternalAddress
+
+
+def clean_url(text: str, *, field: str = "url") -> str:
+    """Looks up no name: where a name leads is checked each time it is used. No refusal quotes the text."""
+    typed = as_typed(text)
+    try:
+        url = parse_url(typed)
+        # It fails on an empty or over-long label, as the resolver would.
+        (url.host or "").encode("idna")
+    except ValueError:
+        url = Url()
+    if not (url.scheme in _PORTS and url.host and typed.isprintable() and " " not in typed):
+        raise Refused(_("Enter a whole address that starts with https://, without spaces."), field=field)
+    if len(url.url) > URL_LENGTH:
+        raise Refused(_("The address is longer than %d characters.") % URL_LENGTH, field=field)
+    if url.auth:
+        raise Refused(_("Leave the user name and password out of the address."), field=field)
+    with suppress(ValueError):
+        if not is_allowed(ipaddress.ip_address(url.host.strip("[]"))):
+            raise Refused(
+                _("This is an internal address. The operator can allow it in FORMWORK_ALLOWED_NETWORKS."),
+                field=field,
+            )
+    return url.url
+
+
+def post(address: str, body: bytes, headers: dict[str, str]) -> int:
+    """The status of the reply. No redirect is followed and no body is read.
+
+    Raises `InternalAddress` or an `OSError`. Not built on requests, which gives a proxy the name to
+    resolve again, and has no limit on a whole exchange.
+    """
+    url = parse_url(address)
+    *others, last = allowed_addresses(url.host or "")
+    for candidate in others[:2]:
+        with suppress(_NoConnection):
+            return _post_to(candidate, url, body, headers)
+    return _post_to(last, url, body, headers)
+
+
+class _NoConnection(ConnectionError):
+    """Nothing was sent, so the host's next address can be tried."""
+
+
+def _post_to(address: Address, url: Url, body: bytes, headers: dict[str, str]) -> int:
+    host, port = (
+        f"[{address}]" if address.version == 6 else str(address),
+        url.port or _PORTS[url.scheme or ""],
+    )
+    headers = headers | {"Host": url.netloc or "", "User-Agent": "Formwork"}
+    target, proxy = url.request_uri, _proxy_for(url)
+    connection = HTTPConnection(proxy.netloc or "" if proxy else f"{host}:{port}", timeout=SECONDS)
+    if proxy and url.scheme == "https":
+        connection.set_tunnel(f"{host}:{port}", headers=_credentials_for(proxy))
+    elif proxy:
+        target, headers = f"http://{host}:{port}{target}", headers | _credentials_for(proxy)
+    with closing(connection):
+        try:
+            connection.connect()
+        except (OSError, HTTPException):
+            raise _NoConnection from None
+        with _cut_off_in_time(connection):
+            if url.scheme == "https":
+                name = (url.host or "").strip("[]")
+                connection.sock = _tls().wrap_socket(connection.sock, server_hostname=name)
+            connection.request("POST", target, body, headers)
+            with connection.getresponse() as reply:
+                return reply.status
+
+
+@contextmanager
+def _cut_off_in_time(connection: HTTPConnection) -> Iterator[None]:
+    """A socket's timeout starts again with each byte, so a trickle could otherwise go on for days."""
+    is_late = threading.Event()
+
+    def cut_off() -> None:
+        is_late.set()
+        with suppress(OSError):
+            handle.shutdown(socket.SHUT_RDWR)
+
+    timer = threading.Timer(SECONDS, cut_off)
+    timer.daemon = True
+    # A copy, because starting TLS takes the original away.
+    with connection.sock.dup() as handle:
+        timer.start()
+        try:
+            yield
+        except HTTPException:
+            # Its text would quote what the other side sent.
+            raise ConnectionError from None
+        finally:
+            timer.cancel()
+            if is_late.is_set():
+                raise TimeoutError from None
+
+
+def _proxy_for(url: Url) -> Url | None:
+    proxy = getproxies().get(url.scheme or "")
+    return parse_url(proxy) if proxy and not should_bypass_proxies(url.url, None) else None
+
+
+def _credentials_for(proxy: Url) -> dict[str, str]:
+    token = b64encode(unquote(proxy.auth or "").encode()).decode()
+    return {"Proxy-Authorization": f"Basic {token}"} if token else {}
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()

@@ -1,0 +1,93 @@
+"""The scheduler's threads that work off notes and deliveries, beside its sweep."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db import connection
+from django.db.models import Case, CharField, F, Min, Q, Value, When
+from django.utils import timezone
+
+from provisioning.runs.outages import riding_out_an_outage
+from provisioning.triggers import sending
+from provisioning.triggers.models import News, Note, Outcome
+from provisioning.triggers.sorting import sort_notes
+
+logger = logging.getLogger(__name__)
+KEPT_FOR = timedelta(days=30)
+_LOOK_EVERY, _PRUNE_EVERY = 2, 3600
+_MOST_LANES, _MOST_IN_A_TURN, _PRUNED_AT_ONCE = 16, 100, 200
+_MAIL = "mail"
+
+
+class Courier:
+    """Each webhook is a lane, and all email is one. A lane has a thread only while it has work."""
+
+    def __init__(self) -> None:
+        self.lanes: dict[str, threading.Thread] = {}
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_looking, name="courier", daemon=True).start()
+
+    def _keep_looking(self) -> None:
+        prune_at = 0.0
+        while True:
+            with _surviving():
+                self.look()
+                if time.monotonic() >= prune_at and not prune():
+                    prune_at = time.monotonic() + _PRUNE_EVERY
+            time.sleep(_LOOK_EVERY)
+
+    def look(self) -> None:
+        sort_notes()
+        self.lanes = {name: thread for name, thread in self.lanes.items() if thread.is_alive()}
+        waiting = [name for name in _waiting_lanes() if name not in self.lanes]
+        for name in waiting[: _MOST_LANES - len(self.lanes)]:
+            self.lanes[name] = threading.Thread(target=_work_in_thread, args=[name], daemon=True)
+            self.lanes[name].start()
+
+
+def _waiting_lanes() -> list[str]:
+    """Those with something untried come first, so that retries to dead endpoints cannot crowd them out."""
+    lane = Case(When(user=None, then=F("channel")), default=Value(_MAIL), output_field=CharField())
+    lanes = sending.due().values(lane=lane).annotate(tries=Min("attempts"), since=Min("due_at"))
+    return [row["lane"] for row in lanes.order_by("tries", "since")]
+
+
+def _work_in_thread(lane: str) -> None:
+    with _surviving():
+        work_off(lane)
+    connection.close()
+
+
+def work_off(lane: str) -> None:
+    """Oldest first. A failure ends the turn, since the next would most likely wait and fail too."""
+    own = Q(user__isnull=False) if lane == _MAIL else Q(channel=lane, user=None)
+    for _ in range(_MOST_IN_A_TURN):
+        if (delivery := sending.due().filter(own).order_by("due_at").first()) is None:
+            return
+        if sending.claim(delivery):
+            sending.attempt(delivery)
+            if delivery.outcome not in (Outcome.SENT, Outcome.OBSOLETE):
+                return
+
+
+def prune() -> bool:
+    """A few rows at a time, to keep the transaction short. True if more may be left."""
+    limit = timezone.now() - KEPT_FOR
+    Note.objects.filter(created_at__lt=limit).delete()
+    old = list(News.objects.filter(created_at__lt=limit).values_list("pk", flat=True)[:_PRUNED_AT_ONCE])
+    News.objects.filter(pk__in=old).only("pk").delete()
+    return len(old) == _PRUNED_AT_ONCE
+
+
+@contextmanager
+def _surviving() -> Iterator[None]:
+    try:
+        with riding_out_an_outage():
+            yield
+    except Exception:
+        logger.exception("Notifications could not be worked off. They will be tried again.")

@@ -1,0 +1,162 @@
+"""What each kind of event means, and whom it concerns. Nothing here writes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import translation
+from django.utils.text import Truncator
+
+from core.access import can
+from core.events import Kind
+from core.models import Grant, User
+from core.roles import Role
+from provisioning.nocode.models import Offering
+from provisioning.runs import gate
+from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.services import action_to_decide
+from provisioning.triggers.models import Note
+from provisioning.workspaces.models import Workspace
+
+_COMMENT_LENGTH = 500
+
+
+@dataclass
+class Story:
+    topic: str
+    workspaces: list[Workspace]
+    # By each person's id, the workspaces that she hears of. Those that she may not see are left out later.
+    people: dict[str, list[Workspace]]
+    # They leave the portal, so never an answer, an output or the engine's words.
+    facts: dict[str, Any] = field(default_factory=dict)
+    run: Run | None = None
+    is_for_channels: bool = True
+
+
+def stories_in(note: Note) -> list[Story]:
+    return list(_READERS[note.kind](note)) if note.kind in _READERS else []
+
+
+def _run_of(note: Note) -> Run:
+    return Run.objects.select_related("workspace", "created_by").get(pk=note.subject_id)
+
+
+def _about(run: Run, topic: str, people: Iterable[str] = (), **facts: Any) -> Story:
+    workspaces = [run.workspace]
+    usual = {"status": run.status, "requester": str(run.created_by), "run_message": _masked(run, run.message)}
+    return Story(topic, workspaces, dict.fromkeys(people, workspaces), usual | facts, run)
+
+
+def _requesters(run: Run) -> set[str]:
+    return {run.created_by_id, run.workspace.owner_id}
+
+
+def _admins(workspace: Workspace) -> set[str]:
+    """The project's own, or the organization's if it has none."""
+    grants = Grant.objects.filter(project=workspace.project_id, role=Role.ADMIN)
+    people = User.objects.filter(is_service_account=False, is_active=True)
+    own = people.filter(Q(grants__in=grants) | Q(teams__grants__in=grants))
+    above = people.filter(memberships__organization=workspace.organization_id, memberships__is_admin=True)
+    return {person.pk for person in own or above}
+
+
+def _masked(run: Run, text: str) -> str:
+    """People paste errors and passwords into what they write."""
+    masker = run.masker.also(run.answers.get(name) for name in run.secret_answers)
+    return Truncator(masker.mask(text)).chars(_COMMENT_LENGTH)
+
+
+def _remark(run: Run, note: Note) -> dict[str, str]:
+    author = User.objects.get(pk=note.detail["by"])
+    return {"by": str(author), "comment": _masked(run, note.detail.get("comment", ""))}
+
+
+def _created(note: Note) -> Iterator[Story]:
+    if not (run := _run_of(note)).plan_only:
+        yield _about(run, "created", status=Status.PENDING)
+
+
+def _moved(note: Note) -> Iterator[Story]:
+    run, status = _run_of(note), note.detail["status"]
+    if status in (Status.APPLIED, Status.PLANNED_AND_FINISHED):
+        gone = "deleted" if run.purpose == Purpose.DELETE and run.workspace.archived_at else "destroyed"
+        yield _about(run, gone if run.is_destroy else "ready", _requesters(run), status=status)
+    elif status == Status.ERRORED:
+        # Only an admin can release a workspace that is held.
+        admins = _admins(run.workspace) if run.workspace.held_by_run == run.pk else set()
+        yield _about(run, "failed", _requesters(run) | admins, status=status)
+    elif status in (Status.PLANNING, Status.APPLYING, Status.CANCELED):
+        yield _about(run, status, status=status)
+
+
+def _waiting(note: Note) -> Iterator[Story]:
+    run = _run_of(note)
+    if run.status != Status.PLANNED:
+        return
+    approvers, reasons = set(note.detail.get("approvers", ())), _reasons(run)
+    if approvers:
+        yield _about(run, "needs_approval", approvers, reasons=reasons)
+    decision = _about(run, "needs_decision", _deciders(run, bool(approvers)) - approvers, reasons=reasons)
+    decision.is_for_channels = not approvers
+    yield decision
+
+
+def _deciders(run: Run, has_approvers: bool) -> set[str]:
+    if has_approvers and len(gate.reasons_to_wait(run)) == 1:
+        return set()
+    asked = User.objects.filter(pk__in=_requesters(run), is_service_account=False)
+    able = {person.pk for person in asked if can(person, action_to_decide(run), run)}
+    return able or _admins(run.workspace)
+
+
+def _reasons(run: Run) -> dict[str, list[str]]:
+    """By language."""
+    masker, found = run.masker.also(run.answers.values()), {}
+    for language, _name in settings.LANGUAGES:
+        with translation.override(language):
+            found[language] = [masker.mask(reason) for reason in gate.reasons_to_wait(run)]
+    return found
+
+
+def _rejected(note: Note) -> Iterator[Story]:
+    run = _run_of(note)
+    yield _about(run, "rejected", _requesters(run) - {note.detail["by"]}, **_remark(run, note))
+
+
+def _help_requested(note: Note) -> Iterator[Story]:
+    run = _run_of(note)
+    yield _about(
+        run, "help_requested", set(note.detail["helpers"]) - {note.detail["by"]}, **_remark(run, note)
+    )
+
+
+def _upgrade_offered(note: Note) -> Iterator[Story]:
+    version = note.detail["version"]
+    # The pin may have moved on since.
+    offering = Offering.objects.filter(pk=note.subject_id, enabled=True, version__version=version).first()
+    if offering is None:
+        return
+    ordered = Workspace.objects.filter(
+        order__offering=offering, archived_at=None, configuration__isnull=False
+    )
+    outdated = ordered.exclude(configuration__module_version=offering.version_id)
+    workspaces = list(outdated.prefetch_related("team__members"))
+    people: dict[str, list[Workspace]] = {}
+    for workspace in workspaces:
+        team = workspace.team.members.all() if workspace.team else []
+        for person_id in {workspace.owner_id, *(member.pk for member in team)}:
+            people.setdefault(person_id, []).append(workspace)
+    if workspaces:
+        yield Story("upgrade_available", workspaces, people, {"offering": offering.title, "version": version})
+
+
+_READERS: dict[str, Callable[[Note], Iterable[Story]]] = {
+    Kind.RUN_CREATED: _created,
+    Kind.RUN_MOVED: _moved,
+    Kind.RUN_WAITING: _waiting,
+    Kind.RUN_REJECTED: _rejected,
+    Kind.HELP_REQUESTED: _help_requested,
+    Kind.UPGRADE_OFFERED: _upgrade_offered,
+}

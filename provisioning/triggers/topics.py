@@ -1,0 +1,93 @@
+"""What news can be about. A new kind needs a line here, and a function in `stories`."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext_lazy
+from django_stubs_ext import StrOrPromise
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    # For channels. Those that HCP Terraform also has go by its names.
+    trigger: str
+    label: StrOrPromise
+    # It can name the story's facts, `workspace` (the first) and `count` (of workspaces).
+    headline: StrOrPromise
+    tone: str = "quiet"
+    # People are told in the portal and by email. The rest is only for channels.
+    is_personal: bool = True
+    # It asks something of the reader for as long as the plan waits.
+    is_request: bool = False
+    # A wider trigger that takes this topic in.
+    within: str = ""
+
+    def trigger_among(self, triggers: list[str]) -> str:
+        return next((name for name in (self.trigger, self.within) if name in triggers), "")
+
+
+_ALL = [
+    Topic(
+        "needs_approval",
+        "run:needs_approval",
+        _("Needs approval"),
+        _("%(workspace)s needs approval"),
+        "act",
+        is_request=True,
+        within="run:needs_attention",
+    ),
+    Topic(
+        "needs_decision",
+        "run:needs_attention",
+        _("Needs a decision"),
+        _("%(workspace)s is waiting for a decision"),
+        "act",
+        is_request=True,
+    ),
+    Topic("ready", "run:completed", _("Finished"), _("%(workspace)s is ready"), "good"),
+    Topic("failed", "run:errored", _("Failed"), _("The request for %(workspace)s failed"), "bad"),
+    Topic("rejected", "run:rejected", _("Rejected"), _("The request for %(workspace)s was rejected"), "bad"),
+    Topic(
+        "upgrade_available",
+        "workspace:upgrade_available",
+        _("Upgrade available"),
+        ngettext_lazy(
+            "%(offering)s %(version)s is available for %(count)d workspace",
+            "%(offering)s %(version)s is available for %(count)d workspaces",
+            "count",
+        ),
+        "info",
+    ),
+    Topic(
+        "help_requested",
+        "run:help_requested",
+        _("Help requested"),
+        _("Help is wanted with %(workspace)s"),
+        "act",
+    ),
+    Topic(
+        "created", "run:created", _("Run created"), _("A run was created in %(workspace)s"), is_personal=False
+    ),
+    Topic("planning", "run:planning", _("Planning"), _("%(workspace)s is being planned"), is_personal=False),
+    Topic("applying", "run:applying", _("Applying"), _("%(workspace)s is being applied"), is_personal=False),
+]
+# What can be chosen, for a channel and by a person.
+TRIGGERS = {topic.trigger: topic for topic in _ALL}
+PERSONAL = {topic.name: topic for topic in _ALL if topic.is_personal}
+
+# These are chosen together with the topic whose trigger they share.
+_VARIANTS = [
+    Topic("deleted", "run:completed", _("Finished"), _("%(workspace)s is deleted"), "good"),
+    Topic(
+        "destroyed", "run:completed", _("Finished"), _("The resources of %(workspace)s are deleted"), "good"
+    ),
+    Topic("canceled", "run:errored", _("Cancelled"), _("The request for %(workspace)s was cancelled")),
+    Topic("test", "verification", _("Test"), _("This is a test of “%(channel)s”")),
+]
+TOPICS = {topic.name: topic for topic in _ALL + _VARIANTS}
+REQUESTS = [topic.name for topic in _ALL if topic.is_request]
+
+
+def is_muted(topic: Topic, muted: list[str]) -> bool:
+    return TRIGGERS.get(topic.trigger, topic).name in muted
