@@ -1,23 +1,58 @@
+"""Writing the audit log. An action's code is `subject.verb`, such as `workspace.set_owner`."""
+
 from typing import Any
 
-from core.models import AuditEvent, Organization, Record, User
+from django.db import transaction
+
+from core.identifiers import as_typed
+from core.models import AuditEvent, Organization, Project, Record, User
+
+# The triggers let a log be deleted only once it holds this, and let this go only last.
+CLOSING = "organization.delete"
 
 
 def record(
     actor: User | None, organization: Organization, action: str, target: Record, **detail: Any
 ) -> None:
     """Call inside the transaction that makes the change. No actor means the portal itself."""
-    AuditEvent.objects.create(
-        organization=organization,
-        actor=actor,
-        action=action,
-        target_id=target.pk,
-        target_name=str(target),
-        detail=detail,
-    )
+    columns = {"action": action, "target_id": target.pk, "target_name": str(target), "detail": detail}
+    if actor:
+        columns |= {"actor_name": actor.name, "actor_email": "" if actor.is_service_account else actor.email}
+    for kind, place in _places_of(target).items():
+        if place:
+            columns |= {f"{kind}_id": place.pk, f"{kind}_name": str(place)}
+    words = searchable(list(columns.values()))
+    AuditEvent.objects.create(organization=organization, actor=actor, words=words, **columns)
 
 
 def record_everywhere(user: User, action: str, **detail: Any) -> None:
     """For a change to a person's own account, which concerns each of her organizations."""
     for organization in Organization.objects.filter(memberships__user=user):
         record(user, organization, action, user, **detail)
+
+
+def _places_of(target: Record) -> dict[str, Any]:
+    """By the usual names of foreign keys, since this package knows nothing of those above it."""
+    row = getattr(target, "run", None) or target
+    workspace = row if row._meta.model_name == "workspace" else getattr(row, "workspace", None)
+    project = row if isinstance(row, Project) else getattr(workspace or row, "project", None)
+    return {"project": project, "workspace": workspace}
+
+
+def searchable(value: Any) -> str:
+    """The text in a value, without the differences of case and width."""
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return " ".join(map(searchable, value))
+    return as_typed(str(value)).casefold().encode(errors="replace").decode()
+
+
+@transaction.atomic
+def erase(organization: Organization) -> None:
+    """The whole log of an organization that is being deleted."""
+    # No event can arrive in between.
+    Organization.objects.select_for_update().filter(pk=organization.pk).first()
+    record(None, organization, CLOSING, organization)
+    organization.audit_events.exclude(action=CLOSING).delete()
+    organization.audit_events.all().delete()

@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 
 from core.identifiers import NAME_LENGTH, as_typed, new_id
@@ -55,6 +56,8 @@ class User(Record, AbstractBaseUser):
     for_organization = models.OneToOneField(
         "Organization", models.SET_NULL, null=True, related_name="account"
     )
+    # Raising it ends her sessions, on every machine, and her download links.
+    session_epoch = models.PositiveIntegerField(default=0, db_default=0)
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
     objects: ClassVar[UserManager] = UserManager()
@@ -67,6 +70,15 @@ class User(Record, AbstractBaseUser):
     @property
     def speaks_for_organization(self) -> bool:
         return self.for_organization_id is not None
+
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        """Django's own until her sessions are first ended, so that an upgrade signs nobody out."""
+        usual: str = super()._get_session_auth_hash(secret)  # type: ignore[misc]
+        if not self.session_epoch:
+            return usual
+        return salted_hmac(
+            f"session epoch {self.session_epoch}", usual, secret, algorithm="sha256"
+        ).hexdigest()
 
     @classmethod
     def normalize_username(cls, username: Any) -> Any:
@@ -271,20 +283,42 @@ class SignInCounter(models.Model):
 
 
 class AuditEvent(models.Model):
-    """Names are copied in, so that the record outlives what it is about."""
+    """Names are copied in, so that the record outlives what it is about.
+
+    Triggers refuse to change or delete a row. On SQLite, a migration that rebuilds the table drops them.
+    """
 
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="audit_events")
     created_at = models.DateTimeField(default=timezone.now)
     actor = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    actor_name = models.TextField(db_default="")
+    # Empty for the token of a team or an organization.
+    actor_email = models.TextField(db_default="")
     action = models.CharField(max_length=60)
     target_id = models.CharField(max_length=32)
     target_name = models.TextField()
+    project_id = models.CharField(max_length=32, db_default="")
+    project_name = models.TextField(db_default="")
+    workspace_id = models.CharField(max_length=32, db_default="")
+    workspace_name = models.TextField(db_default="")
     detail = models.JSONField(default=dict)
+    # All of the above, for searching. SQLite ignores case only in ASCII, and escapes other text in JSON.
+    words = models.TextField(db_default="")
 
     objects = AdministeredQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]
+        indexes = [
+            models.Index(fields=["organization", column], name=f"audit_by_{column}")
+            for column in ("action", "target_id", "workspace_id")
+        ]
+
+    @property
+    def who(self) -> str:
+        if self.actor_id and not self.actor_email:
+            return _("API token of %(name)s") % {"name": self.actor_name}
+        return self.actor_name or self.actor_email or "Formwork"
 
 
 class Installation(models.Model):

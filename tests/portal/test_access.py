@@ -1,12 +1,15 @@
 """Who gets through to each route. A new route needs one line in a table of `access_tables`.
 
 A page is a `Route` under its name. A route for programs has a `Call` for each method, under "METHOD name".
+The same visits show that whatever changes something, or shows a secret, also writes an audit event.
 """
 
 import importlib
+import re
 from pathlib import Path
 
 import pytest
+from django.http import HttpResponse
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
@@ -16,6 +19,17 @@ from tests.support.modules import write
 TABLES = {
     path.stem: importlib.import_module(f"tests.portal.access_tables.{path.stem}")
     for path in sorted(Path(__file__).with_name("access_tables").glob("*.py"))
+}
+
+AUDIT_LOG = "core_auditevent"
+UNAUDITED_TABLES = {
+    "django_session",
+    # Counts of attempts to sign in.
+    "core_signincounter",
+}
+UNAUDITED_ROUTES = {
+    # The log goes with its organization. The operator's log gets a line.
+    "DELETE api_organization",
 }
 
 
@@ -55,7 +69,7 @@ def call_faults(call, person, method, response, writes):
     outcome = outcome_of(response)
     if outcome != ("through" if person in call.who else "refused"):
         yield f"{outcome} {response.getvalue()[:200]}"
-    may_write = outcome == "through" and (method != "GET" or call.shows_secrets)
+    may_write = outcome == "through" and (method != "GET" or call.shows_secrets or call.is_audited)
     if may_write and not writes:
         yield "wrote nothing"
     yield from leaks(call, response, writes, may_write)
@@ -66,6 +80,24 @@ def leaks(route, response, writes, may_write):
         yield f"wrote {writes[0][:50]}"
     if (SECRET.encode() in response.getvalue()) != (route.shows_secrets and may_write):
         yield "is wrong about showing the secret"
+
+
+def audit_faults(name, response, writes):
+    written = [re.match(r'(\w+)[^"]*"(\w+)"', sql).groups() for sql in writes]
+    changed = {table for _, table in written} - UNAUDITED_TABLES
+    needs_event = changed or SECRET.encode() in response.getvalue()
+    if needs_event and ("INSERT", AUDIT_LOG) not in written and name not in UNAUDITED_ROUTES:
+        yield f"wrote no audit event for {sorted(changed) or 'the secret'}"
+
+
+def test_a_change_or_a_secret_without_an_audit_event_is_a_fault():
+    def faults(*writes, shown=""):
+        return list(audit_faults("page", HttpResponse(shown), writes))
+
+    change, event = 'UPDATE "core_team" SET', f'INSERT INTO "{AUDIT_LOG}" ('
+    assert faults(change) == ["wrote no audit event for ['core_team']"]
+    assert faults(shown=SECRET) == ["wrote no audit event for the secret"]
+    assert faults(change, event, shown=SECRET) == faults('DELETE FROM "django_session"') == []
 
 
 @pytest.fixture
@@ -91,14 +123,12 @@ def test_each_route_lets_through_only_those_it_is_for(table, live, blank_not_fou
                     part(targets) if callable(part) else part for part in (route.body, route.query)
                 )
                 visited = visitor.call(client, method, f"{url}?{query}", body)
-                found = list(call_faults(route, person, method, *visited))
+                found = [*call_faults(route, person, method, *visited), *audit_faults(name, *visited)]
             else:
-                found = [
-                    f"{method} {fault}"
-                    for method in ("GET", "POST")
-                    for fault in page_faults(
-                        route, person, method, *visitor.open_page(client, method, url, route.post)
-                    )
-                ]
+                found, post = [], route.post(targets) if callable(route.post) else route.post
+                for method in ("GET", "POST"):
+                    visited = visitor.open_page(client, method, url, post)
+                    of_visit = [*page_faults(route, person, method, *visited), *audit_faults(name, *visited)]
+                    found += [f"{method} {fault}" for fault in of_visit]
             faults += [f"{name} as {person}: {fault}" for fault in found]
     assert not faults, "\n".join(faults)

@@ -29,11 +29,14 @@ SECRET = "s3cret-marker"
 
 @dataclass
 class Route:
-    """A page. `target` names the arguments in `targets_in`. With `post`, a POST that gets through writes."""
+    """A page. `target` names the arguments in `targets_in`. With `post`, a POST that gets through writes.
+
+    `post` may be a function of the targets.
+    """
 
     who: frozenset
     target: str = ""
-    post: dict | None = None
+    post: object = None
     methods: str = "GET POST"
     shows_secrets: bool = False
 
@@ -51,6 +54,8 @@ class Call:
     body: object = None
     query: object = ""
     shows_secrets: bool = False
+    # For a GET that is audited although it shows no secret.
+    is_audited: bool = False
 
 
 class Visitor:

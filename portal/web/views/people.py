@@ -1,23 +1,27 @@
-"""An organization's members, invitations, teams and audit log."""
+"""An organization's members, invitations and teams."""
 
 from django import forms
 from django.contrib import messages
 from django.db.models import Count, Prefetch, Q
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from core.access import can, find
-from core.models import AuditEvent, Grant, Invitation, Membership, Team, User
+from core.errors import Refused
+from core.models import Grant, Invitation, Membership, Team, User
 from core.roles import Action, Role
-from core.services import invitations, organizations
+from core.services import departures, invitations, organizations
 from portal.signed import absolute
 from portal.web.forms import Form, posted, row_field, rows_field
 from portal.web.pages import Request, organization_named, page, paged
+from portal.web.views.handover import HandOverForm
+from provisioning import handover
+from provisioning.runs import leaving
 
 
 class InvitationForm(Form):
@@ -59,6 +63,7 @@ def people(request: Request, org: str) -> HttpResponse:
         memberships=paged(request, memberships.order_by("user__email"), 100),
         invitations=organization.invitations.order_by("email"),
         now=timezone.now(),
+        ownerless=handover.ownerless(organization).count(),
         teams=organization.teams.annotate(
             size=Count("members", filter=Q(members__is_service_account=False))
         ).order_by("name"),
@@ -101,12 +106,50 @@ def set_admin(request: Request, pk: str) -> HttpResponse:
     return _after_changing(request, membership)
 
 
+@require_safe
+def removal(request: Request, pk: str) -> HttpResponse:
+    membership = find(Membership, request.user, Action.ADMINISTER, pk=pk)
+    return _removal_page(request, membership, _heirs(None, membership))
+
+
 @require_POST
 def remove_member(request: Request, pk: str) -> HttpResponse:
     membership = find(Membership, request.user, Action.ADMINISTER, pk=pk)
-    organizations.remove_member(request.user, membership)
-    messages.success(request, _("%(name)s is no longer a member.") % {"name": membership.user})
-    return _after_changing(request, membership)
+    form = _heirs(request.POST, membership)
+    if form.is_valid():
+        try:
+            handover.remove_and_hand_over(request.user, membership, **form.cleaned_data)
+        except Refused as refusal:
+            if not refusal.field:
+                raise
+            form.add_error(refusal.field, str(refusal))
+        else:
+            messages.success(request, _("%(name)s is no longer a member.") % {"name": membership.user})
+            return _after_changing(request, membership)
+    return _removal_page(request, membership, form)
+
+
+def _heirs(data: QueryDict | None, membership: Membership) -> HandOverForm:
+    form, organization = HandOverForm(data), membership.organization
+    staying = organizations.members_of(organization).exclude(pk=membership.user_id)
+    form.choose_from(owner=staying, team=organization.teams.all())
+    return form
+
+
+def _removal_page(request: Request, membership: Membership, form: HandOverForm) -> HttpResponse:
+    other_admins = membership.organization.memberships.filter(is_admin=True).exclude(pk=membership.pk)
+    return page(
+        request,
+        "people/removal.html",
+        membership.organization,
+        membership=membership,
+        form=form,
+        is_last_admin=not other_admins.exists(),
+        workspaces=handover.owned_by(membership),
+        runs=leaving.waiting_runs_of(membership),
+        locked=leaving.locked_by(membership),
+        tokens=departures.shared_tokens_of(membership),
+    )
 
 
 def _after_changing(request: Request, membership: Membership) -> HttpResponse:
@@ -155,11 +198,3 @@ def delete_team(request: Request, pk: str) -> HttpResponse:
     organizations.delete_team(request.user, team)
     messages.success(request, _("%(name)s is deleted.") % {"name": team.name})
     return redirect("people", team.organization.name)
-
-
-def audit_log(request: Request, org: str) -> HttpResponse:
-    organization = organization_named(request, org, Action.ADMINISTER)
-    events = AuditEvent.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
-    return page(
-        request, "people/audit.html", organization, events=paged(request, events.select_related("actor"), 50)
-    )

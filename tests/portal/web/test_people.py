@@ -155,6 +155,9 @@ def test_a_removed_member_loses_everything_and_her_workspace_stays(cast):
         Person(cast.requester),
     )
     Person(cast.owner).submits("remove_member", membership_of(cast, cast.requester))
+    assert removed.opens("workspace", workspace).redirect_chain[0][0].startswith(address("login"))
+    cast.requester.refresh_from_db()
+    removed = Person(cast.requester)
     assert removed.opens("workspace", workspace).status_code == 404
     assert removed.opens("catalog", "acme").status_code == 404
     assert removed.opens("home").status_code == 200
@@ -199,7 +202,7 @@ def test_the_audit_log_says_who_did_what_in_this_organization_only(cast):
     page = Person(cast.owner).opens("audit_log", "acme")
     newest = texts(page, ".rows li")[0]
     assert all(
-        part in newest for part in ("invitation.create", NEWCOMER, "requester", "colleague@example.com")
+        part in newest for part in ("Invitation: create", NEWCOMER, "requester", "colleague@example.com")
     )
     assert "Foreign" not in text(page)
 

@@ -1,0 +1,114 @@
+"""Searching and exporting the audit log."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime, time
+
+from django.db.models import Q, QuerySet
+
+from core import audit
+from core.access import require
+from core.identifiers import as_typed
+from core.models import AuditEvent, Organization, User
+from core.roles import Action
+
+# The actor who is the portal itself, and the kind that gathers every way to read a secret.
+SYSTEM, SECRETS = "system", "secrets"
+LONGEST_FILTER = 200
+_HEADER = (
+    *("Time (UTC)", "Person", "Email address", "Action", "Target", "Project", "Workspace", "Details"),
+    *("Event ID", "Person ID", "Target ID", "Project ID", "Workspace ID"),
+)
+_ROWS_AT_ONCE = 1000
+_EXCEL_CELL_LENGTH = 32_767
+# Also after a semicolon, which is where Excel splits cells in much of Europe.
+_BEFORE_A_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])')
+
+
+@dataclass(frozen=True)
+class Filters:
+    # An id, an email address or SYSTEM.
+    actor: str = ""
+    # A code such as `run.confirm`, its subject such as `run`, or SECRETS.
+    action: str = ""
+    # An id, or any name that it has had.
+    project: str = ""
+    workspace: str = ""
+    # In UTC, and both included.
+    first_day: date | None = None
+    last_day: date | None = None
+    since: datetime | None = None
+    q: str = ""
+
+
+def search(actor: User, organization: Organization, filters: Filters) -> QuerySet[AuditEvent]:
+    """Newest first."""
+    require(actor, Action.ADMINISTER, organization)
+    return organization.audit_events.filter(*_conditions(organization, filters))
+
+
+def _conditions(organization: Organization, filters: Filters) -> Iterator[Q]:
+    if who := as_typed(filters.actor):
+        yield Q(actor=None) if who == SYSTEM else Q(actor=who) | Q(actor_email=who.lower())
+    if (kind := as_typed(filters.action)) == SECRETS:
+        yield Q(action__contains="reveal") | Q(action__contains="download")
+    elif kind:
+        yield Q(action=kind) | Q(action__startswith=f"{kind}.")
+    for place in ("project", "workspace"):
+        if name := as_typed(getattr(filters, place)):
+            column = f"{place}_id"
+            now = getattr(organization, f"{place}s").filter(name__iexact=name).values("pk")
+            once = organization.audit_events.filter(**{f"{place}_name__iexact": name}).values(column)
+            yield Q((column, name)) | Q((f"{column}__in", now)) | Q((f"{column}__in", once))
+    if filters.first_day:
+        yield Q(created_at__gte=datetime.combine(filters.first_day, time.min, UTC))
+    if filters.last_day:
+        yield Q(created_at__lte=datetime.combine(filters.last_day, time.max, UTC))
+    if filters.since:
+        yield Q(created_at__gt=filters.since)
+    yield from (Q(words__contains=word) for word in set(audit.searchable(filters.q).split()))
+
+
+def export(actor: User, organization: Organization, filters: Filters) -> Iterator[str]:
+    """The pieces of a CSV file. The export is recorded at once, whether or not they are all read."""
+    events = search(actor, organization, filters)
+    used = {name: str(value) for name, value in asdict(filters).items() if value}
+    audit.record(actor, organization, "audit_log.export", organization, **used)
+    return _pieces(events.defer("words"))
+
+
+def _pieces(events: QuerySet[AuditEvent]) -> Iterator[str]:
+    # Without the mark, Excel does not read UTF-8.
+    yield "\ufeff" + csv_lines([_HEADER])
+    # A query for each piece, so that a slow reader holds no cursor open.
+    rest = events
+    while batch := list(rest[:_ROWS_AT_ONCE]):
+        yield csv_lines(map(_row, batch))
+        rest = events.filter(pk__lt=batch[-1].pk)
+
+
+def _row(event: AuditEvent) -> tuple[str, ...]:
+    return (
+        *(f"{event.created_at:%Y-%m-%d %H:%M:%S}", event.who, event.actor_email, event.action),
+        *(event.target_name, event.project_name, event.workspace_name),
+        json.dumps(event.detail, ensure_ascii=False, sort_keys=True) if event.detail else "",
+        *(str(event.pk), event.actor_id or "", event.target_id, event.project_id, event.workspace_id),
+    )
+
+
+def csv_lines(rows: Iterable[Iterable[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(text: str) -> str:
+    """Excel would carry the rest of a longer text into new cells, where it could be a formula."""
+    text = _BEFORE_A_FORMULA.sub(r"\1'", text)
+    units = text.encode("utf-16-le", errors="replace")
+    kept = units[: 2 * (_EXCEL_CELL_LENGTH - 1)]
+    return kept.decode("utf-16-le", errors="ignore") + "…" * (kept != units)

@@ -1,0 +1,65 @@
+"""What a person who leaves an organization may still hold, and ending it."""
+
+from typing import Any
+
+from django.db.models import F, Q, QuerySet
+from django.db.models.signals import post_save
+from django.dispatch import Signal, receiver
+from django.utils import timezone
+
+from core import audit
+from core.models import ApiToken, LoginCode, Membership, User
+
+# Sent with `actor` and `membership` while she is still a member, for the packages above to end her work.
+leaving = Signal()
+
+
+def belongs_elsewhere(membership: Membership) -> bool:
+    return membership.user.memberships.exclude(pk=membership.pk).exists()
+
+
+def shared_tokens_of(membership: Membership) -> QuerySet[ApiToken]:
+    """The tokens of the organization and its teams whose secrets she may have been shown."""
+    organization, hers = membership.organization, Q(created_by=membership.user)
+    # An organization's token can make those of teams, which do not say which one it was.
+    ended = organization.audit_events.filter(action="organization.revoke_token")
+    ends = {event.detail["token"]: event.created_at for event in ended}
+    for made in organization.audit_events.filter(action="organization.create_token", actor=membership.user):
+        life = (made.created_at, ends.get(made.detail["token"], timezone.now()))
+        hers |= Q(created_by__for_organization=organization, created_at__range=life)
+    here = Q(user__for_organization=organization) | Q(user__for_team__organization=organization)
+    return ApiToken.objects.filter(here, hers).select_related("user__for_team").order_by("created_at", "pk")
+
+
+def revoke_shared(actor: User, membership: Membership, tokens: QuerySet[ApiToken]) -> None:
+    for token in tokens:
+        holder = token.user.for_team or membership.organization
+        detail = {"token": token.pk, "description": token.description, "known_to": membership.user.email}
+        action = f"{holder._meta.model_name}.revoke_token"
+        audit.record(actor, membership.organization, action, holder, **detail)
+        token.delete()
+
+
+def end_credentials(actor: User, membership: Membership) -> None:
+    """If she belongs elsewhere, her own tokens go on working there. Here they have no rights left."""
+    user, organization = membership.user, membership.organization
+    # First, because it also makes a token that she is being issued wait its turn.
+    User.objects.filter(pk=user.pk).update(session_epoch=F("session_epoch") + 1)
+    user.refresh_from_db(fields=["session_epoch"])
+    LoginCode.objects.filter(user=user).delete()
+    organization.invitations.filter(email=user.email).delete()
+    revoke_shared(actor, membership, shared_tokens_of(membership))
+    if not belongs_elsewhere(membership):
+        for token in user.tokens.all():
+            audit.record(actor, organization, "user.revoke_token", user, token=token.pk)
+            token.delete()
+
+
+@receiver(post_save, sender=Membership)
+def _end_tokens_from_before_a_removal(instance: Membership, created: bool, **_signal: Any) -> None:
+    """However she comes back, those tokens must not get their rights back."""
+    removals = instance.organization.audit_events.filter(action="member.remove", target_id=instance.user_id)
+    if created and (removal := removals.first()):
+        for token in instance.user.tokens.filter(created_at__lte=removal.created_at):
+            audit.record_everywhere(instance.user, "user.revoke_token", token=token.pk)
+            token.delete()

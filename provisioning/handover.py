@@ -1,0 +1,87 @@
+"""Giving workspaces to those who will look after them when their owner leaves."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from core.access import can, require
+from core.errors import NotPermitted, Refused
+from core.models import Membership, Organization, Team, User
+from core.roles import Action, Role
+from core.services import organizations, projects
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import require_live, set_owner, take_turn
+
+
+def owned_by(membership: Membership) -> QuerySet[Workspace]:
+    return _live(membership.organization).filter(owner=membership.user)
+
+
+def ownerless(organization: Organization) -> QuerySet[Workspace]:
+    """Their owner has left, or was the token of a team that has been deleted."""
+    is_member = Q(owner__in=organization.memberships.values("user"))
+    return _live(organization).exclude(is_member | Q(owner__is_service_account=True, owner__is_active=True))
+
+
+def _live(organization: Organization) -> QuerySet[Workspace]:
+    live = organization.workspaces.filter(archived_at=None)
+    return live.select_related("project", "owner", "team").order_by("name", "pk")
+
+
+@transaction.atomic
+def remove_and_hand_over(
+    actor: User, membership: Membership, *, owner: User | None = None, team: Team | None = None
+) -> None:
+    """Without an owner or a team, her workspaces wait among the ownerless."""
+    require(actor, Action.ADMINISTER, membership)
+    if (owner or team) and (owner or actor) == membership.user:
+        raise Refused(_("Choose a person who is staying."), field="owner")
+    if owner or team:
+        hand_over(actor, membership.organization, owned_by(membership), owner=owner or actor, team=team)
+    organizations.remove_member(actor, membership)
+
+
+@transaction.atomic
+def hand_over(
+    actor: User,
+    organization: Organization,
+    workspaces: Iterable[Workspace],
+    *,
+    owner: User | None = None,
+    team: Team | None = None,
+) -> None:
+    """All or none. With only a team, the actor takes the place of an owner who has left."""
+    require(actor, Action.ADMINISTER, organization)
+    if not (owner or team):
+        raise Refused(_("Choose a person, a team or both."), field="owner")
+    left = set(ownerless(organization).values_list("pk", flat=True))
+    organizations.require_own(organization, user=None if owner == actor else owner, team=team)
+    for workspace in map(take_turn, sorted(workspaces, key=lambda workspace: workspace.pk)):
+        if workspace.organization_id != organization.pk:
+            raise NotPermitted
+        require_live(workspace)
+        _let_manage(actor, workspace, owner, team)
+        new_owner = owner or (actor if workspace.pk in left else workspace.owner)
+        if (workspace.owner, workspace.team) != (new_owner, team or workspace.team):
+            set_owner(actor, workspace, owner=new_owner, team=team or workspace.team)
+
+
+def _let_manage(actor: User, workspace: Workspace, owner: User | None, team: Team | None) -> None:
+    """Owning means nothing without a role in the project. The admin's role is never given in passing."""
+    project = workspace.project
+    enough = [Role.ADMIN, Role.REQUESTER] if workspace.is_no_code else [Role.ADMIN]
+    lacking: dict[str, User | Team] = {}
+    if owner and not can(owner, Action.ORDER if workspace.is_no_code else Action.ADMINISTER, project):
+        lacking["owner"] = owner
+    if team and not project.grants.filter(team=team, role__in=enough).exists():
+        lacking["team"] = team
+    for field, holder in lacking.items():
+        if not workspace.is_no_code:
+            message = _(
+                "%(workspace)s is managed as code, which takes an admin of %(project)s. "
+                "Give %(name)s that role first, or choose differently."
+            )
+            raise Refused(message % {"workspace": workspace, "project": project, "name": holder}, field=field)
+        projects.grant_role(actor, project, holder, Role.REQUESTER)

@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class RunsConfig(AppConfig):
+    name = "provisioning.runs"
+
+    def ready(self) -> None:
+        # They listen to signals.
+        from provisioning.runs import auditing, leaving  # noqa: F401

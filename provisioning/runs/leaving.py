@@ -1,0 +1,42 @@
+"""The runs and locks of a person who leaves the organization."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.dispatch import receiver
+
+from core import audit
+from core.models import Membership, User
+from core.services.departures import leaving
+from provisioning.runs.models import Run, Status
+from provisioning.runs.services import cancel, unlock
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
+
+
+def waiting_runs_of(membership: Membership) -> QuerySet[Run]:
+    """An apply that has begun is left to finish, since half a change is worse than a whole one."""
+    hers = Q(created_by=membership.user) | Q(confirmed_by=membership.user)
+    runs = Run.objects.unfinished().filter(hers, workspace__organization=membership.organization)
+    # Last in line first, so that ending one never starts the next.
+    return runs.exclude(status=Status.APPLYING).select_related("workspace").order_by("workspace", "-number")
+
+
+def locked_by(membership: Membership) -> QuerySet[Workspace]:
+    return membership.organization.workspaces.filter(locked_by=membership.user).order_by("name")
+
+
+@receiver(leaving)
+def _end_her_work(actor: User, membership: Membership, **_signal: Any) -> None:
+    for workspace in {run.workspace: None for run in waiting_runs_of(membership)}:
+        take_turn(workspace)
+        for run in waiting_runs_of(membership).filter(workspace=workspace):
+            if run.created_by_id != membership.user_id and run.status == Status.PLANNED:
+                Run.objects.filter(pk=run.pk).update(confirmed_by=None)
+                detail = {"confirmed_by": membership.user.email}
+                audit.record(actor, membership.organization, "run.withdraw_confirmation", run, **detail)
+            else:
+                cancel(actor, run)
+    # Last, or what she had queued behind a lock would start.
+    for workspace in locked_by(membership):
+        unlock(actor, workspace)
