@@ -21,6 +21,10 @@ class Action(Enum):
     # Confirm or discard a plan.
     DECIDE = auto()
     REVEAL = auto()
+    # Only of a run, and by team rather than by role: say yes or no to its plan.
+    APPROVE = auto()
+    # Only of a run: read its page, as whoever may view it, approve it or help with it.
+    REVIEW = auto()
     # Variables, state, locks, access and settings.
     ADMINISTER = auto()
 

@@ -15,7 +15,7 @@ from engine.events import Diagnostic
 from engine.limits import Limit
 from engine.modules.declarations import Declarations, is_configuration, read_declarations
 from engine.modules.hints import add_hints
-from engine.modules.rules import early_rules
+from engine.modules.rules import early_rules, references_in
 from engine.modules.schema import Input, Output, Provider, Schema
 from engine.modules.types import Type
 from engine.process import Engine, Result, engine_in, scratch_engine
@@ -68,6 +68,7 @@ def inspect_module(tree: Path, subfolder: str = "", *, may_leave_tree: bool = Fa
         ),
         rule_locals={name: declarations.locals[name].json for name in sorted(used_locals)},
         required_version=_required_version(declarations, {tree / child for _, child, _ in found[1:]}),
+        local_references={name: references_in(local.code) for name, local in declarations.locals.items()},
     )
 
 

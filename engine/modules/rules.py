@@ -32,6 +32,10 @@ def early_rules(variable: Block, declarations: Declarations, resources: set[str]
     return rules
 
 
+def references_in(code: str) -> list[str]:
+    return sorted({f"{root}.{name}" for root, name in _references(code)})
+
+
 def _references(code: str) -> list[tuple[str, str]]:
     """Such as ("var", "size"). A loop may call its item `resource` or `data`."""
     # In `for data in data.x.y.items`, the name is also a reference.

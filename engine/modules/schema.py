@@ -59,6 +59,8 @@ class Schema:
     rule_locals: dict[str, Any]
     # What the module, and the local modules it calls, ask of the engine's version.
     required_version: str = ""
+    # What each local of the root module mentions, such as "var.size". A plan's JSON does not say.
+    local_references: dict[str, list[str]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
@@ -73,6 +75,7 @@ class Schema:
             remote_modules=data["remote_modules"],
             rule_locals=data["rule_locals"],
             required_version=data["required_version"],
+            local_references=data.get("local_references", {}),
         )
 
 

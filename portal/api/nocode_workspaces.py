@@ -14,11 +14,11 @@ from core.models import Project
 from core.roles import Action
 from portal.api.resources import Body, Link, Reference, Resource, Text
 from portal.api.routing import operation, request_key, route
+from portal.api.runs import confirm
 from portal.api.variables import NewVariable
 from portal.api.workspace_resource import WorkspaceResource
 from provisioning.nocode import scripted, standing
 from provisioning.nocode.models import Offering
-from provisioning.runs import services as runs
 from provisioning.runs.models import Purpose, Run, Status
 from provisioning.variables.services import Sent
 from provisioning.workspaces.models import Workspace
@@ -38,6 +38,7 @@ class WorkspaceUpgradeResource(Resource):
 
 class NewUpgrade(Body):
     vars = NewVariable(many=True, required=False)
+    message = Text(2000, help_text="Why, for approvers.")
 
 
 class NewOrder(NewUpgrade):
@@ -85,7 +86,7 @@ def order(request: Request, pk: str, body: dict[str, Any]) -> Workspace:
 
     # Counted, so that a pipeline that orders and deletes every night does not walk through all its nights.
     deleted = offering.organization.workspaces.filter(name=name).exclude(archived_at=None).count()
-    details = ("terraform_version", "description", "source_name", "source_url")
+    details = ("terraform_version", "description", "source_name", "source_url", "message")
     return scripted.order(
         actor,
         offering,
@@ -111,7 +112,9 @@ def upgrade(request: Request, pk: str, workspace: str, body: dict[str, Any]) -> 
         return run.is_finished and (not run.has_succeeded or standing.upgrade_on_offer(found) is not None)
 
     key = _key(request, is_over, found.order.offering.version_id)
-    return scripted.upgrade(request.user, found, variables=_variables(body), request_key=key)
+    return scripted.upgrade(
+        request.user, found, variables=_variables(body), request_key=key, message=body.get("message", "")
+    )
 
 
 def _upgrade(request: Request, action: Action, pk: str, workspace: str, run: str) -> Run:
@@ -133,7 +136,7 @@ def confirm_upgrade(request: Request, **address: str) -> Run:
         raise Refused("The plan is not ready. Wait until the upgrade's status is “planned”.")
     # One that changes no resource has finished by itself, and scripts confirm it all the same.
     if not run.has_succeeded:
-        runs.confirm(request.user, run)
+        confirm(request, run)
     return Run.objects.get(pk=run.pk)
 
 

@@ -18,8 +18,9 @@ from portal.api.run_resource import RunResource
 from portal.api.workspace_resource import workspace_with
 from provisioning.nocode import scripted
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs import ordinary, services
-from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs import data_loss, ordinary, services
+from provisioning.runs.gate import consent_notice
+from provisioning.runs.models import FROM_A_CLI, Purpose, Run, Status
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 
 _RETRIES_WITHIN = timedelta(seconds=30)
@@ -63,7 +64,7 @@ def create(request: Request, body: dict[str, Any]) -> Run:
         configuration = find(ConfigurationVersion, actor, Action.VIEW, pk=pk, workspace=workspace)
     options = services.RunOptions(
         message=body.get("message", ""),
-        source="terraform+cloud" if "X-Terraform-Integration" in request.headers else "tfe-api",
+        source=FROM_A_CLI if "X-Terraform-Integration" in request.headers else "tfe-api",
         auto_apply=body.get("auto_apply"),
         plan_only=body["plan_only"] or bool(configuration and configuration.speculative),
         targets=body["target_addrs"],
@@ -121,7 +122,17 @@ def read(request: Request, pk: str) -> Run:
 
 @operation("Confirm a plan", **_ACTION)
 def apply(request: Request, pk: str) -> None:
-    services.confirm(request.user, find(Run, request.user, Action.DECIDE, pk=pk))
+    confirm(request, find(Run, request.user, Action.DECIDE, pk=pk))
+
+
+def confirm(request: Request, run: Run) -> None:
+    """A script that confirms every plan has not consented to anything, so it is told how to."""
+    if run.status == Status.PLANNED and data_loss.lacks_consent(run):
+        lost = values.dumps({"addresses": [change.address for change in data_loss.losses(run)]})
+        raise Refused(
+            f"{consent_notice()} To accept it, POST {lost} to /api/v2/runs/{run.pk}/actions/consent."
+        )
+    services.confirm(request.user, run)
 
 
 @operation("Discard a plan, or a run that waits for its turn", **_ACTION)

@@ -8,7 +8,7 @@ from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.workspaces.models import ExecutionMode, Workspace
 
 PURPOSES = {
@@ -19,6 +19,14 @@ PURPOSES = {
     Purpose.DESTROY: gettext_lazy("Destroy"),
     Purpose.IMPORT: gettext_lazy("Import"),
     Purpose.APPLY: gettext_lazy("Run"),
+}
+_AWAITED = {
+    Awaits.NOTHING: gettext_lazy("Waiting for confirmation"),
+    Awaits.CONFIRMATION: gettext_lazy("Waiting for confirmation"),
+    Awaits.CONSENT: gettext_lazy("Stopped before data is lost"),
+    Awaits.OVERRIDE: gettext_lazy("Stopped by a policy"),
+    Awaits.APPROVAL: gettext_lazy("Waiting for approval"),
+    Awaits.ADMIN: gettext_lazy("Waiting for an admin"),
 }
 _ICONS = {
     "busy": "loader-circle",
@@ -42,6 +50,8 @@ class Badge:
 def run_badge(run: Run) -> Badge:
     if run.stop_requested_at and not run.is_finished:
         return Badge(_("Stopping"), "busy")
+    if run.is_rejected:
+        return Badge(_("Rejected"), "bad")
     if run.plan_only:
         checking, working, done = _("Checking what would change"), "", _("Planned")
     elif run.is_destroy:
@@ -58,12 +68,7 @@ def run_badge(run: Run) -> Badge:
         Status.PENDING: Badge(_("Waiting for its turn"), "busy"),
         Status.PLAN_QUEUED: Badge(_("Waiting to start"), "busy"),
         Status.PLANNING: Badge(checking, "busy"),
-        Status.PLANNED: Badge(
-            _("Waiting for an admin")
-            if run.auto_apply or run.confirmed_by_id
-            else _("Waiting for confirmation"),
-            "act",
-        ),
+        Status.PLANNED: Badge(str(_AWAITED[Awaits(run.awaits)]), "act"),
         Status.APPLY_QUEUED: Badge(_("Waiting to start"), "busy"),
         Status.APPLYING: Badge(working, "busy"),
         Status.APPLIED: Badge(done, "good"),

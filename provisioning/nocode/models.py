@@ -6,7 +6,7 @@ from django.db.models.functions import Lower
 
 from core.encryption import EncryptedJSONField
 from core.identifiers import NAME_LENGTH
-from core.models import AdministeredQuerySet, Organization, Project, Record, User
+from core.models import AdministeredQuerySet, Organization, Project, Record, Team, User
 from core.roles import Action
 from provisioning.variables.models import KEY_LENGTH
 from provisioning.workspaces.models import Workspace
@@ -58,6 +58,9 @@ class Offering(Record):
     # As `engines.wishes` names them. If empty, the newest that fits the module.
     engine = models.CharField(max_length=40, blank=True)
 
+    # Those who are asked for help.
+    owners = models.ForeignKey(Team, models.SET_NULL, null=True, related_name="+")
+
     title = models.CharField(max_length=150)
     summary = models.CharField(max_length=300, blank=True)
     icon = models.CharField(max_length=60, default="package")
@@ -88,6 +91,24 @@ class Offering(Record):
     def provider_blocks_for(self, version: ModuleVersion) -> str:
         wanted = [provider.name for provider in version.schema.providers if not provider.configured]
         return "\n".join(item.blocks for item in self.provider_configurations.filter(provider__in=wanted))
+
+
+class Explanation(Record):
+    """If an error contains these words, the requester reads this advice."""
+
+    id_prefix = "expl"
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="explanations")
+    offering = models.ForeignKey(Offering, models.CASCADE, null=True, related_name="+")
+    contains = models.TextField()
+    advice = models.TextField()
+
+    objects = AdministeredQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+
+    def __str__(self) -> str:
+        return self.contains
 
 
 class Order(models.Model):

@@ -167,11 +167,21 @@ def retry(actor: User, run: Run) -> Run:
     purpose = purpose_of_retry(run)
     asked = questions_to_amend(run.workspace, purpose, run).questions
     answers = {name: value for name, value in run.answers.items() if name in asked}
-    return amend(actor, run.workspace, purpose, answers=answers, request_key=request_key, retrying=run)
+    extras = Extras(options=RunOptions(message=run.message))
+    return amend(
+        actor, run.workspace, purpose, answers=answers, request_key=request_key, retrying=run, extras=extras
+    )
 
 
 def destroy(
-    actor: User, workspace: Workspace, purpose: Purpose, *, typed_name: str, answers: Values, request_key: str
+    actor: User,
+    workspace: Workspace,
+    purpose: Purpose,
+    *,
+    typed_name: str,
+    answers: Values,
+    request_key: str,
+    message: str = "",
 ) -> Run | None:
     """Delete, or queue a plain destroy. `answers` holds only ephemeral inputs, which are never kept.
 
@@ -191,7 +201,7 @@ def destroy(
             clear_the_way(actor, current)
             if archive(actor, current):
                 return None
-        return queue_destroy(actor, current, purpose, ephemeral, request_key)
+        return queue_destroy(actor, current, purpose, ephemeral, request_key, RunOptions(message=message))
 
     with transaction.atomic():
         take_turn(workspace)

@@ -52,6 +52,7 @@ def order(
     description: str = "",
     source_name: str = "",
     source_url: str = "",
+    message: str = "",
 ) -> Run:
     require(actor, Action.ORDER, offering)
     if not offering.projects_open_to(actor).filter(pk=project.pk).exists():
@@ -61,7 +62,10 @@ def order(
         raise Refused(_("Only an admin may choose the engine's version."), field="terraform_version")
     reading = read(variables, standing.order_questions(offering, project), by_admin=by_admin)
     extras = Extras(
-        reading.secret, reading.faults, _FROM_THE_API, lambda workspace: _keep(actor, workspace, reading)
+        reading.secret,
+        reading.faults,
+        replace(_FROM_THE_API, message=message),
+        lambda workspace: _keep(actor, workspace, reading),
     )
     return requests.order(
         actor,
@@ -80,7 +84,9 @@ def order(
     )
 
 
-def upgrade(actor: User, workspace: Workspace, *, variables: Sequence[Sent], request_key: str) -> Run:
+def upgrade(
+    actor: User, workspace: Workspace, *, variables: Sequence[Sent], request_key: str, message: str = ""
+) -> Run:
     """As in HCP Terraform, its plan waits to be confirmed, whatever the workspace's apply method."""
     require(actor, Action.MANAGE, workspace)
     if repeated := run_for_request(actor, request_key):
@@ -88,7 +94,7 @@ def upgrade(actor: User, workspace: Workspace, *, variables: Sequence[Sent], req
     questionnaire = standing.upgrade_questions(workspace)
     by_admin = can(actor, Action.ADMINISTER, workspace)
     reading = read(variables, questionnaire, by_admin=by_admin)
-    options = replace(_FROM_THE_API, auto_apply=False)
+    options = replace(_FROM_THE_API, auto_apply=False, message=message)
     return _amend(actor, workspace, Purpose.UPGRADE, questionnaire, reading, options, request_key)
 
 

@@ -1,12 +1,16 @@
 """The one gate between a plan and its apply, and what keeps any phase from starting."""
 
+from dataclasses import dataclass
+
 from django.utils.translation import gettext as _
 
 from core.events import Kind, announce
-from provisioning.runs import policy_checks
-from provisioning.runs.models import Purpose, Run, Status
+from core.models import User
+from provisioning.runs import approvals, data_loss, policy_checks
+from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
 
 
 def lock_notice(workspace: Workspace) -> str:
@@ -19,6 +23,10 @@ def hold_notice() -> str:
     return _("A run was cut off. Nothing else runs until an admin has checked what it created.")
 
 
+def consent_notice() -> str:
+    return _("This plan deletes or replaces something. Nothing happens until that loss is accepted.")
+
+
 def obstacles(run: Run, workspace: Workspace) -> list[str]:
     """A lock stops every run. A hold lets through only the imports that resolve it."""
     found = [lock_notice(workspace)] if workspace.locked_by_id else []
@@ -29,27 +37,70 @@ def may_start(run: Run, workspace: Workspace) -> bool:
     return not obstacles(run, workspace)
 
 
-def reasons_to_wait(run: Run) -> list[str]:
-    """Why this planned run may not apply yet, each a sentence that the reader can act on."""
+@dataclass(frozen=True)
+class Reason:
+    awaits: Awaits
+    sentence: str
+
+
+def reasons(run: Run) -> list[Reason]:
+    """Why this planned run may not apply yet, with what its requester can do herself first."""
     workspace = Workspace.objects.get(pk=run.workspace_id)
-    state = workspace.current_state()
-    reasons = []
-    if not run.auto_apply and run.confirmed_by_id is None:
-        reasons.append(_("Nothing happens until this plan is confirmed."))
-    reasons += policy_checks.reasons_to_wait(run)
-    reasons += obstacles(run, workspace)
+    state, found = workspace.current_state(), []
+    if data_loss.lacks_consent(run):
+        found.append(Reason(Awaits.CONSENT, consent_notice()))
+    elif not run.auto_apply and run.confirmed_by_id is None:
+        found.append(Reason(Awaits.CONFIRMATION, _("Nothing happens until this plan is confirmed.")))
+    found += [Reason(Awaits.OVERRIDE, sentence) for sentence in policy_checks.reasons_to_wait(run)]
+    found += [Reason(Awaits.APPROVAL, need.sentence) for need in approvals.needs(run)]
+    found += [Reason(Awaits.ADMIN, sentence) for sentence in obstacles(run, workspace)]
     if run.planned_state_id != (state.pk if state else None):
-        reasons.append(_("The workspace has changed since this plan was made. Discard it and try again."))
-    return reasons
+        stale = _("The workspace has changed since this plan was made. Discard it and try again.")
+        found.append(Reason(Awaits.ADMIN, stale))
+    return found
+
+
+def reasons_to_wait(run: Run) -> list[str]:
+    """Each is a sentence that the reader can act on."""
+    return [reason.sentence for reason in reasons(run)]
 
 
 def apply_if_clear(run: Run) -> None:
-    if run.status == Status.PLANNED and not reasons_to_wait(run):
-        move(run, Status.APPLY_QUEUED)
+    """Call while it is the workspace's turn."""
+    if run.status != Status.PLANNED:
+        return
+    if waits := [reason.awaits for reason in reasons(run)]:
+        run.awaits, run.needs_approval = waits[0], Awaits.APPROVAL in waits
+        run.was_put_to_approvers |= run.needs_approval
+        run.save(update_fields=["awaits", "needs_approval", "was_put_to_approvers"])
+    else:
+        move(run, Status.APPLY_QUEUED, awaits=Awaits.NOTHING, needs_approval=False)
 
 
 def receive(run: Run) -> None:
     """For a plan that has just been made."""
+    data_loss.note_causes(run)
     apply_if_clear(run)
     if run.status == Status.PLANNED:
-        announce(Kind.RUN_WAITING, run.workspace.organization_id, run, approvers=[])
+        _ask(run, approvals.waiting_for(run))
+        if run.is_from_a_cli and (needs := approvals.needs(run)):
+            # A CLI shows nothing but the log while it waits.
+            run.log_chunks.create(
+                phase="plan", text="".join(f"\n{need.sentence}\n" for need in needs).encode()
+            )
+
+
+def look_again(run: Run, asked: list[User]) -> None:
+    """After a change of the rules. `asked` are the approvers whom the old ones named."""
+    take_turn(run.workspace)
+    run.refresh_from_db()
+    apply_if_clear(run)
+    if run.status == Status.PLANNED and (
+        new := [one for one in approvals.waiting_for(run) if one not in asked]
+    ):
+        _ask(run, new)
+
+
+def _ask(run: Run, approvers: list[User]) -> None:
+    ids = [approver.pk for approver in approvers]
+    announce(Kind.RUN_WAITING, run.workspace.organization_id, run, approvers=ids)

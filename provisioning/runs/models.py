@@ -1,7 +1,7 @@
 from typing import Any, Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
@@ -9,6 +9,7 @@ from core.identifiers import digest
 from core.models import Project, Record, User
 from core.roles import Action
 from engine.masking import Masker
+from provisioning.runs.guard_models import ApprovalRule, HelpRequest, When
 from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
 from registry.models import ModuleVersion
 
@@ -51,10 +52,48 @@ class Purpose(models.TextChoices):
 
 BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
 DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
+LOSING = ("delete", "replace")
+FROM_A_CLI = "terraform+cloud"
+
+
+class Awaits(models.TextChoices):
+    """What a plan waits for first."""
+
+    NOTHING = ""
+    CONSENT = "consent"
+    OVERRIDE = "override"
+    CONFIRMATION = "confirmation"
+    APPROVAL = "approval"
+    ADMIN = "admin"
+
+
+def _put_before(actor: User) -> Q:
+    """Plans that could apply, under a rule of one of this person's teams."""
+
+    def under(when: When) -> Q:
+        rules = ApprovalRule.objects.filter(team__in=actor.teams.all(), when=when)
+        return Q(workspace__project__in=rules.values("project")) | Q(
+            configuration__module_version__module__in=rules.values("module")
+        )
+
+    is_destructive = Exists(ResourceChange.objects.filter(run=OuterRef("pk"), action__in=LOSING))
+    return Q(was_put_to_approvers=True) & (under(When.ALWAYS) | (under(When.DESTRUCTIVE) & Q(is_destructive)))
 
 
 class RunQuerySet(models.QuerySet["Run"]):
     def permitted(self, actor: User, action: Action) -> Self:
+        if action is Action.APPROVE:
+            return (
+                self.none()
+                if actor.is_service_account
+                else self.filter(_put_before(actor)).exclude(created_by=actor)
+            )
+        if action is Action.REVIEW:
+            helped = HelpRequest.objects.filter(team__in=actor.teams.all()).values("run")
+            visible = Q(workspace__in=Workspace.objects.permitted(actor, Action.VIEW))
+            return self.filter(
+                visible if actor.is_service_account else visible | _put_before(actor) | Q(pk__in=helped)
+            )
         return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
 
     def unfinished(self) -> Self:
@@ -63,6 +102,10 @@ class RunQuerySet(models.QuerySet["Run"]):
     def in_turn(self) -> Self:
         """Those that go one at a time. A run that only plans waits for none and holds up none."""
         return self.filter(plan_only=False)
+
+    def active(self) -> Self:
+        """Of one workspace's runs, at most one."""
+        return self.in_turn().unfinished().exclude(status=Status.PENDING)
 
     def whole(self) -> Self:
         """Those whose success means that all they asked for is applied."""
@@ -107,11 +150,18 @@ class Run(Record):
     apply_started_at = models.DateTimeField(null=True)
     planned_state = models.ForeignKey(StateVersion, models.PROTECT, null=True, related_name="+")
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    is_rejected = models.BooleanField(default=False)
     stop_requested_at = models.DateTimeField(null=True)
     kill_requested_at = models.DateTimeField(null=True)
     stopped_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     # Why it ended badly: a list of {"summary", "detail", "address"}.
     errors = EncryptedJSONField(default=list)
+
+    consented_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    # The gate's last findings, for lists. It never relies on them itself.
+    awaits = models.CharField(max_length=20, choices=Awaits.choices, blank=True)
+    needs_approval = models.BooleanField(default=False)
+    was_put_to_approvers = models.BooleanField(default=False)
 
     # The lease of the phase that is running.
     worker = models.CharField(max_length=255, blank=True)
@@ -139,6 +189,10 @@ class Run(Record):
     @property
     def is_destroy(self) -> bool:
         return self.purpose in DESTROYING
+
+    @property
+    def is_from_a_cli(self) -> bool:
+        return self.source == FROM_A_CLI
 
     @property
     def is_finished(self) -> bool:
@@ -212,6 +266,8 @@ class ResourceChange(models.Model):
     type = models.CharField(max_length=200)
     action = models.CharField(max_length=10)
     attributes = EncryptedJSONField()
+    # If it goes in a change or an upgrade: the engine's "reason", the "inputs" behind it, and "is_certain".
+    cause = models.JSONField(default=dict)
     # waiting, working, done or failed.
     progress = models.CharField(max_length=10, default="waiting")
     # The journal: how far the engine said it had come with making the new object and removing the old.

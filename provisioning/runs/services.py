@@ -15,7 +15,9 @@ from core.events import Kind, announce
 from core.models import User
 from core.roles import Action
 from engine.values import Values
-from provisioning.runs.gate import apply_if_clear, obstacles
+from provisioning.runs import data_loss
+from provisioning.runs.gate import apply_if_clear, consent_notice, obstacles
+from provisioning.runs.guard_models import COMMENT_LENGTH
 from provisioning.runs.models import DESTROYING, QUEUED, RUNNING, Purpose, Run, Status
 from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
@@ -105,10 +107,12 @@ def action_to_decide(run: Run) -> Action:
 
 @transaction.atomic
 def confirm(actor: User, run: Run) -> None:
-    run = _fresh(actor, action_to_decide(run), run)
+    run = fresh_for(actor, action_to_decide(run), run)
     if run.confirmed_by_id == actor.pk:
         return
-    _require_planned(run)
+    require_planned(run)
+    if data_loss.lacks_consent(run):
+        raise Refused(consent_notice())
     run.confirmed_by = actor
     run.save(update_fields=["confirmed_by"])
     audit.record(actor, run.workspace.organization, "run.confirm", run)
@@ -117,9 +121,9 @@ def confirm(actor: User, run: Run) -> None:
 
 @transaction.atomic
 def discard(actor: User, run: Run) -> None:
-    run = _fresh(actor, action_to_decide(run), run)
+    run = fresh_for(actor, action_to_decide(run), run)
     if run.status != Status.DISCARDED:
-        _require_planned(run)
+        require_planned(run)
         move(run, Status.DISCARDED, stopped_by=actor)
         audit.record(actor, run.workspace.organization, "run.discard", run)
 
@@ -131,7 +135,7 @@ def action_to_cancel(run: Run) -> Action:
 @transaction.atomic
 def cancel(actor: User, run: Run) -> None:
     """A running engine is asked to stop, and saves what it has made so far."""
-    run = _fresh(actor, action_to_cancel(run), run)
+    run = fresh_for(actor, action_to_cancel(run), run)
     if run.status in (Status.CANCELED, Status.DISCARDED):
         return
     if run.is_finished:
@@ -146,7 +150,7 @@ def cancel(actor: User, run: Run) -> None:
 @transaction.atomic
 def force_cancel(actor: User, run: Run) -> None:
     """Kill an engine that does not stop. What it has not saved is listed for review."""
-    run = _fresh(actor, Action.ADMINISTER, run)
+    run = fresh_for(actor, Action.ADMINISTER, run)
     if run.status not in RUNNING or run.stop_requested_at is None:
         raise Refused(_("Only a run that has been cancelled and is still stopping can be stopped by force."))
     Run.objects.filter(pk=run.pk).update(kill_requested_at=timezone.now(), stopped_by=actor)
@@ -156,7 +160,7 @@ def force_cancel(actor: User, run: Run) -> None:
 @transaction.atomic
 def force_execute(actor: User, run: Run) -> None:
     """Cancel whatever is ahead of a waiting run."""
-    run = _fresh(actor, Action.ADMINISTER, run)
+    run = fresh_for(actor, Action.ADMINISTER, run)
     if run.status != Status.PENDING or run.plan_only:
         raise Refused(_("This run is not waiting for its turn."))
     if in_the_way := obstacles(run, run.workspace):
@@ -201,12 +205,20 @@ def resume(workspace: Workspace) -> None:
     start_next(workspace)
 
 
-def _fresh(actor: User, action: Action, run: Run) -> Run:
+def clean_comment(text: str, *, field: str = "comment") -> str:
+    comment = "\n".join(text.splitlines()).strip()
+    if len(comment) > COMMENT_LENGTH:
+        raise Refused(_("Write at most %d characters.") % COMMENT_LENGTH, field=field)
+    return comment
+
+
+def fresh_for(actor: User, action: Action, run: Run) -> Run:
+    """The run as it is now, held until the transaction ends."""
     require(actor, action, run)
     take_turn(run.workspace)
     return Run.objects.get(pk=run.pk)
 
 
-def _require_planned(run: Run) -> None:
+def require_planned(run: Run) -> None:
     if run.status != Status.PLANNED:
         raise Refused(_("This run is no longer waiting for a decision."))

@@ -26,7 +26,7 @@ TRANSITIONS = {
         Status.ERRORED,
         Status.CANCELED,
     },
-    Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED},
+    Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED, Status.CANCELED},
     Status.APPLY_QUEUED: {Status.APPLYING, Status.CANCELED},
     Status.APPLYING: {Status.APPLIED, Status.ERRORED, Status.CANCELED},
     # Only for an apply that was given up for lost, and turns out to have succeeded.
@@ -69,7 +69,7 @@ def start_next(workspace: Workspace) -> None:
     pending = unfinished.filter(status=Status.PENDING)
     if workspace.held_by_run:
         pending = pending.filter(purpose=Purpose.IMPORT)
-    active, first = unfinished.in_turn().exclude(status=Status.PENDING).first(), pending.in_turn().first()
+    active, first = unfinished.active().first(), pending.in_turn().first()
     for run in pending.filter(plan_only=True):
         move(run, Status.PLAN_QUEUED)
     if first and active is None:

@@ -82,9 +82,11 @@ def set_apply_method(actor: User, workspace: Workspace, *, auto_apply: bool) -> 
 @transaction.atomic
 def set_owner(actor: User, workspace: Workspace, *, owner: User, team: Team | None) -> None:
     require(actor, Action.ADMINISTER, workspace)
-    require_own(workspace.organization, user=owner if owner.pk != workspace.owner_id else None, team=team)
+    # Either of these may be a token's account, and the present owner may have left.
+    is_known = owner.pk in (workspace.owner_id, actor.pk)
+    require_own(workspace.organization, user=None if is_known else owner, team=team)
     Workspace.objects.filter(pk=workspace.pk).update(owner=owner, team=team)
-    detail = {"owner": owner.email, "team": team.name if team else None}
+    detail = {"owner": owner.email, "team": team.name if team else None, "was": workspace.owner.email}
     audit.record(actor, workspace.organization, "workspace.set_owner", workspace, **detail)
 
 

@@ -52,14 +52,21 @@ def lines_to_review(questionnaire: Questionnaire, given: Values) -> tuple[list[L
     return [line for line in lines if line not in untouched], untouched
 
 
-def lines_of_run(run: Run, settings: Settings) -> list[Line]:
-    """What was answered. Values that the admin fixed are not the requester's business."""
+def lines_of_run(run: Run, settings: Settings, earlier: Run | None = None) -> list[Line]:
+    """What was answered, and how it differs from `earlier`. What the admin fixed is not shown."""
     inputs, lines = run.configuration.schema.inputs, []
-    for name in run.answers:
-        own = settings.get(name, {})
-        if "fixed" not in own and not inputs[name].ephemeral:
-            shown = _shown(own, run.answers, inputs[name], name in run.secret_answers)
-            lines.append(Line(own.get("label") or label_for(name), shown))
+    held, known = (earlier.answers, earlier.configuration.schema.inputs) if earlier else ({}, {})
+    secret = {*run.secret_answers, *(earlier.secret_answers if earlier else ())}
+    for name in {**run.answers, **held}:
+        own, variable = settings.get(name, {}), inputs.get(name)
+        if variable is None or "fixed" in own or variable.ephemeral:
+            continue
+        now, before = _shown(own, run.answers, variable, name in secret or variable.sensitive), None
+        if (was := known.get(name)) and not values.same(
+            run.answers.get(name, variable.default), held.get(name, was.default)
+        ):
+            before = _shown(own, held, was, now.is_secret or was.sensitive or was.ephemeral)
+        lines.append(Line(own.get("label") or label_for(name), now, before))
     return lines
 
 

@@ -5,19 +5,23 @@ from functools import lru_cache
 from typing import Any
 
 from django import forms, template
+from django.db.models import Q, QuerySet
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 from lucide import _render_icon
 
 from core.access import can
-from core.models import Organization, Project, User
+from core.models import Organization, Project, Team, User
 from core.roles import Action
+from core.subqueries import compiled_once
 from engine import sandbox, values
 from portal.web import markup, statuses
 from portal.web.answers.fragments import questions_html
 from portal.web.forms import summary_of
 from provisioning.nocode.labels import label_for
+from provisioning.nocode.models import Offering
+from provisioning.runs.guard_models import ApprovalRule, HelpRequest
 from provisioning.runs.models import Purpose, Run
 from provisioning.runs.workers import live_workers
 
@@ -92,4 +96,14 @@ def navigation(context: template.Context, section: str = "") -> dict[str, Any]:
         "organizations": organizations,
         "is_admin": is_admin,
         "has_projects": is_admin or administered.exists(),
+        "has_inbox": is_admin
+        or Team.objects.filter(pk__in=_teams_with_duties(user), organization=organization).exists(),
     }
+
+
+@compiled_once
+def _teams_with_duties(user: User) -> QuerySet[Team]:
+    approves, owns = ApprovalRule.objects.values("team"), Offering.objects.values("owners")
+    return user.teams.filter(
+        Q(pk__in=approves) | Q(pk__in=owns) | Q(pk__in=HelpRequest.objects.values("team"))
+    )

@@ -16,6 +16,7 @@ from portal.web.answers.fragments import fragment_for
 from portal.web.answers.journey import Journey
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, page
+from portal.web.reason_field import add_reason_field
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import ordinary
@@ -57,6 +58,8 @@ def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpRe
     if request.htmx and (fragment := fragment_for(answers)):
         return fragment
     form = _form(request, workspace)
+    if needs_engine:
+        add_reason_field(form, workspace.order.offering, [workspace.project], may_destroy=True)
     if form.is_valid() and not journey.pressed and answers.is_readable():
         with form.showing_refusals():
             try:
@@ -68,6 +71,7 @@ def _confirm(request: Request, workspace: Workspace, purpose: Purpose) -> HttpRe
                     typed_name=typed_name,
                     answers=answers.given,
                     request_key=request_key,
+                    message=form.cleaned_data.get("reason", ""),
                 )
             except AnswersRefused as refusal:
                 answers.add_faults(refusal.faults)

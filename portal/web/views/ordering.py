@@ -16,12 +16,15 @@ from engine.values import Values
 from portal.web.answers.journey import Journey
 from portal.web.forms import Form, row_field
 from portal.web.pages import Request
+from portal.web.reason_field import add_reason_field
 from portal.web.statuses import causes_of
 from provisioning.nocode import requests, standing
 from provisioning.nocode.differences import differences
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import Questionnaire
+from provisioning.nocode.support import explanations_of
 from provisioning.runs.models import Purpose, Run
+from provisioning.runs.services import RunOptions
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import free_name
 
@@ -31,7 +34,18 @@ APPLY_METHODS = [
 ]
 
 
-class OrderForm(Form):
+class _Details(Form):
+    """What a request asks beside the module's questions."""
+
+    @property
+    def facts(self) -> list[tuple[Any, Any]]:
+        shown = dict(self.cleaned_data)
+        if "apply_method" in shown:
+            shown["apply_method"] = dict(APPLY_METHODS)[shown["apply_method"]]
+        return [(field.label, shown[name]) for name, field in self.fields.items() if shown[name]]
+
+
+class OrderForm(_Details):
     project = row_field(
         gettext_lazy("Project"),
         # A project may supply answers itself, so the questions are drawn again.
@@ -65,6 +79,7 @@ class OrderForm(Form):
             self.initial["project"] = self.projects[0]
         if not teams:
             del self.fields["team"]
+        add_reason_field(self, offering, self.projects, may_destroy=False)
 
     @property
     def likely_project(self) -> Project:
@@ -76,11 +91,6 @@ class OrderForm(Form):
             return free_name(self.organization, self.cleaned_data["name"])
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from None
-
-    @property
-    def facts(self) -> list[tuple[Any, Any]]:
-        shown = self.cleaned_data | {"apply_method": dict(APPLY_METHODS)[self.cleaned_data["apply_method"]]}
-        return [(field.label, shown[name]) for name, field in self.fields.items() if shown[name]]
 
 
 def order(request: Request, pk: str) -> HttpResponse:
@@ -99,6 +109,7 @@ def order(request: Request, pk: str) -> HttpResponse:
             auto_apply=given["apply_method"] == "auto",
             answers=answers,
             request_key=request_key,
+            extras=_with_reason(details),
         )
 
     answers = journey.answer_form(standing.order_questions(offering, details.likely_project))
@@ -138,7 +149,12 @@ def _amend(
     )
     start = retrying.answers if retrying else questionnaire.held
     context: dict[str, Any] = {"workspace": workspace, "offering": offering, "version": questionnaire.version}
-    context["causes"] = causes_of(retrying) if retrying else []
+    if retrying:
+        rejections = retrying.approvals.filter(is_rejection=True)
+        context["causes"] = causes_of(retrying) + [
+            {"summary": no.by, "detail": no.comment} for no in rejections
+        ]
+        context["explanations"] = explanations_of(retrying)
     answers = journey.answer_form(questionnaire, start)
     if purpose == Purpose.UPGRADE and workspace.configuration:
         applied = workspace.configuration.published
@@ -151,12 +167,25 @@ def _amend(
             if request.method != "POST":
                 answers.add_faults(outdated)
 
+    details, reason = _Details(journey.single_values), retrying.message if retrying else ""
+    add_reason_field(details, offering, [workspace.project], may_destroy=True, initial=reason)
+
     def submit(given: Values, request_key: str) -> Run:
         return requests.amend(
-            request.user, workspace, purpose, answers=given, request_key=request_key, retrying=retrying
+            request.user,
+            workspace,
+            purpose,
+            answers=given,
+            request_key=request_key,
+            retrying=retrying,
+            extras=_with_reason(details),
         )
 
-    return journey.step(answers, Form(journey.single_values), submit, **context)
+    return journey.step(answers, details, submit, **context)
+
+
+def _with_reason(details: Form) -> requests.Extras:
+    return requests.Extras(options=RunOptions(message=details.cleaned_data.get("reason", "")))
 
 
 def _questions_to_ask_again(questionnaire: Questionnaire) -> tuple[set[str], dict[str, str]]:

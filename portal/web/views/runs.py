@@ -9,14 +9,15 @@ from django.views.decorators.http import require_POST
 
 from core.access import can, find
 from core.roles import Action
-from portal.web.answers.summary import lines_of_run
+from portal.web.answers.summary import Line, lines_of_run
 from portal.web.outputs import results_of
 from portal.web.pages import Request, page, paged
+from portal.web.run_guards import guards_of
 from portal.web.statuses import causes_of, run_headline
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import ordinary, services
-from provisioning.runs.models import BUILDING, RUNNING, Run, Status
+from provisioning.runs.models import BUILDING, RUNNING, SUCCEEDED, Run, Status
 from provisioning.runs.waiting import why_it_waits
 from provisioning.workspaces.engines import title_of
 
@@ -24,7 +25,7 @@ _CHUNKS_AT_ONCE = 200
 
 
 def run(request: Request, pk: str) -> HttpResponse:
-    run = find(Run, request.user, Action.VIEW, pk=pk)
+    run = find(Run, request.user, Action.REVIEW, pk=pk)
     workspace, waiting = run.workspace, why_it_waits(run)
     tally = run.changes.aggregate(
         total=Count("pk"),
@@ -34,18 +35,21 @@ def run(request: Request, pk: str) -> HttpResponse:
         },
         **{progress: Count("pk", filter=Q(progress=progress)) for progress in ("working", "done", "failed")},
     )
-    news = (run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally)
+    replies = list(run.help_requests.values_list("replied_at"))
+    news = (run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies)
     moment = str(zlib.crc32(repr(news).encode()))
     if request.htmx and request.GET.get("seen") == moment:
         return HttpResponse(status=204)
     applied = standing.applied_run if workspace.is_no_code else ordinary.last_applied
-    is_current = run.has_succeeded and applied(workspace) == run
+    sees_workspace = can(request.user, Action.VIEW, workspace)
+    is_current = sees_workspace and run.has_succeeded and applied(workspace) == run
     return page(
         request,
         "runs/live.html" if request.htmx else "runs/run.html",
         workspace.organization,
         run=run,
         workspace=workspace,
+        sees_workspace=sees_workspace,
         moment=moment,
         headline=run_headline(run),
         waiting=waiting,
@@ -53,7 +57,7 @@ def run(request: Request, pk: str) -> HttpResponse:
         changes=paged(request, run.changes.all(), 100),
         causes=causes_of(run),
         results=results_of(request.user, workspace) if is_current else None,
-        lines=lines_of_run(run, workspace.order.offering.variables) if run.purpose in BUILDING else [],
+        lines=_lines_of(run),
         engine=title_of(run.engine),
         is_admin=can(request.user, Action.ADMINISTER, run),
         is_stopping=run.status in RUNNING and run.stop_requested_at and not run.kill_requested_at,
@@ -62,16 +66,25 @@ def run(request: Request, pk: str) -> HttpResponse:
         can_retry=workspace.is_no_code
         and requests.can_be_retried(run)
         and can(request.user, services.action_to_queue(run.purpose), run),
+        can_explain=run.errors and can(request.user, Action.ADMINISTER, workspace.organization),
+        **guards_of(request.user, run),
     )
 
 
+def _lines_of(run: Run) -> list[Line]:
+    if run.purpose not in BUILDING:
+        return []
+    earlier = standing.building_runs(run.workspace).filter(status__in=SUCCEEDED, number__lt=run.number)
+    return lines_of_run(run, run.workspace.order.offering.variables, earlier.first())
+
+
 def as_the_cli_prints_it(request: Request, org: str, workspace: str, pk: str) -> HttpResponse:
-    return redirect("run", find(Run, request.user, Action.VIEW, pk=pk).pk)
+    return redirect("run", find(Run, request.user, Action.REVIEW, pk=pk).pk)
 
 
 def log(request: Request, pk: str) -> HttpResponse:
     """The log after a given chunk, and a marker that asks for the rest."""
-    run, after = find(Run, request.user, Action.VIEW, pk=pk), request.GET.get("after", "")
+    run, after = find(Run, request.user, Action.REVIEW, pk=pk), request.GET.get("after", "")
     last = int(after) if after.isdecimal() and len(after) < 19 else 0
     chunks = list(run.log_chunks.filter(pk__gt=last)[:_CHUNKS_AT_ONCE])
     context = {
@@ -84,7 +97,7 @@ def log(request: Request, pk: str) -> HttpResponse:
 
 
 def download_log(request: Request, pk: str) -> HttpResponse:
-    run = find(Run, request.user, Action.VIEW, pk=pk)
+    run = find(Run, request.user, Action.REVIEW, pk=pk)
     return HttpResponse(
         run.log_chunks.values_list("text", flat=True).iterator(), content_type="text/plain; charset=utf-8"
     )

@@ -1,0 +1,102 @@
+"""What stands between a plan and its apply. An approver who has no role in the project can read these."""
+
+from typing import Any, TypedDict
+
+from django.db.models import QuerySet
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import find
+from core.roles import Action
+from portal.api.organizations import organization_named
+from portal.api.resources import Resource
+from portal.api.routing import operation, route
+from portal.api.run_resource import as_time
+from portal.web.answers.summary import lines_of_run
+from portal.web.losses import losses_of
+from provisioning.runs import approvals, approving, gate
+from provisioning.runs.models import BUILDING, Run, Status
+
+
+class Answer(TypedDict):
+    label: str
+    value: Any
+    sensitive: bool
+
+
+class ApprovalRequestResource(Resource):
+    """Its id is that of the run."""
+
+    type_name = "approval-requests"
+    purpose = serializers.CharField()
+    message = serializers.CharField()
+    requested_by = serializers.CharField(source="created_by.email")
+    workspace_name = serializers.CharField(source="workspace.name")
+    project_name = serializers.CharField(source="workspace.project.name")
+    planned_at = serializers.DateTimeField(allow_null=True)
+
+    def links(self, run: Run) -> dict[str, str]:
+        return {"gate": f"/api/v2/runs/{run.pk}/gate", "self-html": f"/runs/{run.pk}/"}
+
+
+class GateResource(ApprovalRequestResource):
+    """Its id is that of the run."""
+
+    type_name = "gates"
+    status = serializers.ChoiceField(Status.values)
+    reasons = serializers.SerializerMethodField()
+    waiting_for = serializers.SerializerMethodField()
+    verdicts = serializers.SerializerMethodField()
+    losses = serializers.SerializerMethodField()
+    changes = serializers.SerializerMethodField()
+    answers = serializers.SerializerMethodField()
+
+    def get_reasons(self, run: Run) -> list[dict[str, str]]:
+        reasons = gate.reasons(run) if run.status == Status.PLANNED else []
+        return [{"awaits": reason.awaits, "message": reason.sentence} for reason in reasons]
+
+    def get_waiting_for(self, run: Run) -> list[str]:
+        return [person.email for person in approvals.waiting_for(run)] if run.status == Status.PLANNED else []
+
+    def get_verdicts(self, run: Run) -> list[dict[str, str]]:
+        return [
+            {
+                "by": approval.by.email,
+                "verdict": "rejected" if approval.is_rejection else "approved",
+                "comment": approval.comment,
+                "created-at": as_time(approval.created_at),
+            }
+            for approval in run.approvals.select_related("by")
+        ]
+
+    def get_losses(self, run: Run) -> list[dict[str, str]]:
+        return [
+            {"address": loss.change.address, "action": loss.change.action, "cause": loss.why}
+            for loss in losses_of(run)
+        ]
+
+    def get_changes(self, run: Run) -> list[dict[str, str]]:
+        return list(run.changes.values("address", "action"))  # type: ignore[arg-type]
+
+    def get_answers(self, run: Run) -> list[Answer]:
+        lines = lines_of_run(run, run.workspace.order.offering.variables) if run.purpose in BUILDING else []
+        return [
+            Answer(label=line.label, value=line.now.value, sensitive=line.now.is_secret) for line in lines
+        ]
+
+
+@operation("List the plans that wait for one's approval", returns=ApprovalRequestResource, many=True)
+def inbox(request: Request, org: str) -> QuerySet[Run]:
+    waiting = approving.inbox(request.user, organization_named(request, org))
+    return waiting.select_related("created_by", "workspace__project")
+
+
+@operation("Read why a plan waits, for whom, and what it would do", returns=GateResource)
+def read(request: Request, pk: str) -> Run:
+    return find(Run, request.user, Action.REVIEW, pk=pk)
+
+
+routes = [
+    route("organizations/<org>/approval-requests", "api_approval_requests", get=inbox),
+    route("runs/<pk>/gate", "api_gate", get=read),
+]

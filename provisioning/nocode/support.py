@@ -1,0 +1,118 @@
+"""When a run goes wrong: the admin's explanations of known errors, and asking the offering's owners."""
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.events import Kind, announce
+from core.identifiers import as_typed
+from core.models import Organization, Team, User
+from core.roles import Action
+from core.services.organizations import require_own
+from provisioning.nocode.models import Explanation, Offering
+from provisioning.runs.guard_models import HelpRequest
+from provisioning.runs.models import Run
+from provisioning.runs.services import clean_comment, fresh_for
+
+PHRASE_LENGTH = 500
+# What terminals put at the start of each line of an error, and so into what is copied from them.
+_FRAME = dict.fromkeys(map(ord, "│╷╵"), " ")
+
+
+def _folded(text: str) -> str:
+    return " ".join(as_typed(text).translate(_FRAME).casefold().split())
+
+
+@transaction.atomic
+def save_explanation(
+    actor: User, explanation: Explanation, *, contains: str, advice: str, offering: Offering | None
+) -> Explanation:
+    """Create or change one. Without an offering it is for all the organization's runs."""
+    organization = explanation.organization
+    require(actor, Action.ADMINISTER, organization)
+    if offering and offering.organization != organization:
+        raise Refused(_("Choose an item of this organization."), field="offering")
+    contains, advice = " ".join(contains.translate(_FRAME).split()), clean_comment(advice, field="advice")
+    if not 0 < len(contains) <= PHRASE_LENGTH:
+        raise Refused(
+            _("Enter a part of the error, of up to %d characters.") % PHRASE_LENGTH, field="contains"
+        )
+    if not advice:
+        raise Refused(_("Say what the requester should do."), field="advice")
+    rivals = organization.explanations.filter(offering=offering).exclude(pk=explanation.pk)
+    if _folded(contains) in map(_folded, rivals.values_list("contains", flat=True)):
+        raise Refused(_("These words are explained already."), field="contains")
+    explanation.contains, explanation.advice, explanation.offering = contains, advice, offering
+    explanation.save()
+    audit.record(actor, organization, "explanation.save", explanation)
+    return explanation
+
+
+@transaction.atomic
+def delete_explanation(actor: User, explanation: Explanation) -> None:
+    require(actor, Action.ADMINISTER, explanation)
+    audit.record(actor, explanation.organization, "explanation.delete", explanation)
+    explanation.delete()
+
+
+def explanations_of(run: Run) -> list[Explanation]:
+    """Matched when read, so that one written after a failure explains it too."""
+    if not run.errors:
+        return []
+    errors = [_folded(f"Error: {error['summary']} {error.get('detail', '')}") for error in run.errors]
+    known = Explanation.objects.filter(organization=run.workspace.organization_id).filter(
+        Q(offering=None) | Q(offering__orders=run.workspace_id)
+    )
+    return [item for item in known if any(_folded(item.contains) in error for error in errors)]
+
+
+@transaction.atomic
+def set_owners(actor: User, offering: Offering, team: Team | None) -> None:
+    require(actor, Action.ADMINISTER, offering)
+    require_own(offering.organization, team=team)
+    offering.owners = team
+    offering.save(update_fields=["owners"])
+    audit.record(actor, offering.organization, "offering.set_owners", offering, team=team and team.name)
+
+
+def owners_of(run: Run) -> Team | None:
+    team = run.workspace.order.offering.owners if run.workspace.is_no_code else None
+    return team if team and team.people().exists() else None
+
+
+@transaction.atomic
+def ask_for_help(actor: User, run: Run, comment: str = "") -> HelpRequest:
+    """It lets the owners read this run. While one request is open, asking again changes nothing."""
+    run = fresh_for(actor, Action.MANAGE, run)
+    if open_request := run.help_requests.filter(replied_at=None).first():
+        return open_request
+    team, organization = owners_of(run), run.workspace.organization
+    request = run.help_requests.create(asked_by=actor, comment=clean_comment(comment), team=team)
+    admins = User.objects.filter(memberships__organization=organization, memberships__is_admin=True)
+    helpers = list((team.people() if team else admins).values_list("pk", flat=True))
+    audit.record(actor, organization, "run.ask_for_help", run)
+    announce(Kind.HELP_REQUESTED, organization.pk, run, by=actor.pk, comment=request.comment, helpers=helpers)
+    return request
+
+
+@transaction.atomic
+def reply(actor: User, request: HelpRequest, comment: str) -> None:
+    require(actor, Action.DECIDE, request)
+    if not (comment := clean_comment(comment)):
+        raise Refused(_("Write a reply."), field="comment")
+    same, run = HelpRequest.objects.filter(pk=request.pk), request.run
+    if same.filter(replied_at=None).update(reply=comment, replied_by=actor, replied_at=timezone.now()):
+        audit.record(actor, run.workspace.organization, "run.reply_to_help", run)
+        detail = {"by": actor.pk, "comment": comment, "asker": request.asked_by_id}
+        announce(Kind.HELP_GIVEN, run.workspace.organization_id, run, **detail)
+    elif not same.filter(replied_by=actor, reply=comment).exists():
+        raise Refused(_("Someone has already replied."))
+
+
+def open_requests(actor: User, organization: Organization) -> QuerySet[HelpRequest]:
+    waiting = HelpRequest.objects.permitted(actor, Action.DECIDE).filter(replied_at=None)
+    return waiting.filter(run__workspace__organization=organization)

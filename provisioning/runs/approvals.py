@@ -1,0 +1,71 @@
+"""Whose approval a plan needs, and how much of it it has."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from core.models import Project, User
+from provisioning.runs.guard_models import ApprovalRule, When
+from provisioning.runs.models import LOSING, Purpose, Run
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Need:
+    """An unmet rule."""
+
+    rule: ApprovalRule
+    missing: int
+    # Those who can still approve.
+    people: list[User]
+
+    @property
+    def sentence(self) -> str:
+        if self.rule.team is None:
+            return _("It needs approval from a team that no longer exists. Ask an admin.")
+        facts = {"count": self.missing, "team": self.rule.team, "people": self._names()}
+        if len(self.people) < self.missing:
+            return _("It needs approval from %(team)s, which has too few other people. Ask an admin.") % facts
+        return (
+            ngettext(
+                "It needs approval from %(count)d person in %(team)s: %(people)s.",
+                "It needs approval from %(count)d people in %(team)s: %(people)s.",
+                self.missing,
+            )
+            % facts
+        )
+
+    def _names(self) -> str:
+        names = ", ".join(map(str, self.people[:_MOST_NAMED]))
+        more = {"names": names, "count": len(self.people) - _MOST_NAMED}
+        return _("%(names)s and %(count)d more") % more if len(self.people) > _MOST_NAMED else names
+
+
+def rules_for(projects: list[Project], module_id: str | None) -> list[ApprovalRule]:
+    scopes = Q(project__in=projects) | Q(module=module_id) if module_id else Q(project__in=projects)
+    return list(ApprovalRule.objects.filter(scopes).select_related("team"))
+
+
+def needs(run: Run) -> list[Need]:
+    """By today's rules and teams: the approval of someone who has left no longer counts."""
+    if run.purpose == Purpose.IMPORT:
+        return []
+    version, found = run.configuration.module_version, []
+    for rule in rules_for([run.workspace.project], version.module_id if version else None):
+        if rule.when == When.DESTRUCTIVE and not run.changes.filter(action__in=LOSING).exists():
+            continue
+        approved = set(run.approvals.filter(is_rejection=False).values_list("by", flat=True))
+        people = list(
+            rule.team.people().filter(is_active=True).exclude(pk=run.created_by_id) if rule.team else ()
+        )
+        others = [person for person in people if person.pk not in approved]
+        if (missing := rule.count - (len(people) - len(others))) > 0:
+            found.append(Need(rule, missing, others))
+    return found
+
+
+def waiting_for(run: Run) -> list[User]:
+    return list(dict.fromkeys(person for need in needs(run) for person in need.people))

@@ -1,0 +1,101 @@
+"""What admins and approvers do about approvals."""
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import NotPermitted, Refused
+from core.events import Kind, announce
+from core.models import Organization, Project, Team, User
+from core.roles import Action
+from core.services import organizations
+from provisioning.runs import approvals, gate
+from provisioning.runs.guard_models import ApprovalRule, When
+from provisioning.runs.models import Run, Status
+from provisioning.runs.services import clean_comment, fresh_for, require_planned
+from provisioning.runs.transitions import move
+from registry.models import Module
+
+
+@transaction.atomic
+def set_rule(actor: User, scope: Project | Module, *, team: Team, count: int, when: str) -> ApprovalRule:
+    """It binds the plans that are waiting too. A project's own admins are among those it binds."""
+    organization = scope.organization
+    require(actor, Action.ADMINISTER, organization)
+    organizations.require_own(organization, team=team)
+    organizations.take_turn(organization)
+    if not 1 <= count <= (size := team.people().count()):
+        message = _("%(team)s has %(size)d members, so it cannot give %(count)d approvals.")
+        raise Refused(message % {"team": team, "size": size, "count": count}, field="count")
+    waiting = {run: approvals.waiting_for(run) for run in _planned_under(scope)}
+    rule = organization.approval_rules.update_or_create(
+        {"team": team, "count": count, "when": When(when)},
+        **{"project" if isinstance(scope, Project) else "module": scope},
+    )[0]
+    audit.record(actor, organization, "approval_rule.set", scope, team=team.name, count=count, when=when)
+    for run, asked in waiting.items():
+        gate.look_again(run, asked)
+    return rule
+
+
+@transaction.atomic
+def delete_rule(actor: User, rule: ApprovalRule) -> None:
+    require(actor, Action.ADMINISTER, rule)
+    waiting = {run: approvals.waiting_for(run) for run in _planned_under(rule.scope)}
+    audit.record(actor, rule.organization, "approval_rule.delete", rule.scope)
+    rule.delete()
+    for run, asked in waiting.items():
+        gate.look_again(run, asked)
+
+
+def _planned_under(scope: Project | Module) -> QuerySet[Run]:
+    is_project = isinstance(scope, Project)
+    within = Q(workspace__project=scope) if is_project else Q(configuration__module_version__module=scope)
+    return Run.objects.filter(within, status=Status.PLANNED).order_by("workspace")
+
+
+def inbox(actor: User, organization: Organization) -> QuerySet[Run]:
+    """The plans on which this person has yet to give her verdict, oldest first."""
+    waiting = Run.objects.permitted(actor, Action.APPROVE).filter(status=Status.PLANNED, needs_approval=True)
+    return (
+        waiting.filter(workspace__organization=organization)
+        .exclude(approvals__by=actor)
+        .order_by("status_at")
+    )
+
+
+@transaction.atomic
+def approve(actor: User, run: Run, comment: str = "") -> None:
+    run = fresh_for(actor, Action.APPROVE, run)
+    if _give_verdict(actor, run, comment, is_rejection=False):
+        gate.apply_if_clear(run)
+
+
+@transaction.atomic
+def reject(actor: User, run: Run, comment: str) -> None:
+    """One no ends the run. Its answers are kept for another try."""
+    run = fresh_for(actor, Action.APPROVE, run)
+    if not (comment := clean_comment(comment)):
+        raise Refused(_("Say why you reject it, so that the requester knows what to do."), field="comment")
+    if _give_verdict(actor, run, comment, is_rejection=True):
+        run.log_chunks.create(phase="apply", text=f"Rejected by {actor}: {comment}\n".encode())
+        # A CLI that has confirmed takes a discarded run for a success.
+        ending = Status.CANCELED if run.is_from_a_cli else Status.DISCARDED
+        move(run, ending, stopped_by=actor, is_rejected=True)
+        announce(Kind.RUN_REJECTED, run.workspace.organization_id, run, by=actor.pk, comment=comment)
+
+
+def _give_verdict(actor: User, run: Run, comment: str, *, is_rejection: bool) -> bool:
+    """False for a repeat. Until the apply is queued, a yes can still become a no."""
+    if actor.pk == run.created_by_id:
+        raise NotPermitted
+    if run.approvals.filter(by=actor, is_rejection=is_rejection).exists():
+        return False
+    require_planned(run)
+    comment = clean_comment(comment)
+    run.approvals.update_or_create({"is_rejection": is_rejection, "comment": comment}, by=actor)
+    action = "run.reject" if is_rejection else "run.approve"
+    audit.record(actor, run.workspace.organization, action, run, comment=comment)
+    return True

@@ -1,0 +1,105 @@
+"""Who has a say in a run beside its requester: approvers, and those asked for help."""
+
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from core.models import AdministeredQuerySet, Organization, Project, Record, Team, User
+from core.roles import Action
+from provisioning.workspaces.models import Workspace
+from registry.models import Module
+
+COMMENT_LENGTH = 2000
+
+
+class When(models.TextChoices):
+    ALWAYS = "always", _("For every plan")
+    DESTRUCTIVE = "destructive", _("Only when the plan deletes or replaces something")
+
+
+class ApprovalRule(Record):
+    """For a project, or for the offering of a module. Where both have a rule, both must be met."""
+
+    id_prefix = "aprule"
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="approval_rules")
+    project = models.OneToOneField(Project, models.CASCADE, null=True, related_name="approval_rule")
+    module = models.OneToOneField(Module, models.CASCADE, null=True, related_name="approval_rule")
+    # Once its team is deleted, nobody can meet the rule until an admin names another.
+    team = models.ForeignKey(Team, models.SET_NULL, null=True, related_name="+")
+    count = models.PositiveSmallIntegerField(default=1)
+    when = models.CharField(max_length=20, choices=When.choices, default=When.ALWAYS)
+
+    objects = AdministeredQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [
+            models.CheckConstraint(condition=Q(project=None) ^ Q(module=None), name="rule_has_one_scope")
+        ]
+
+    def __str__(self) -> str:
+        return str(self.scope)
+
+    @property
+    def scope(self) -> Project | Module:
+        scope = self.project or self.module
+        assert scope is not None
+        return scope
+
+
+class Approval(Record):
+    """One person's yes or no. A run is planned once, so it is about exactly that plan."""
+
+    id_prefix = "appr"
+    run = models.ForeignKey("Run", models.CASCADE, related_name="approvals")
+    by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    is_rejection = models.BooleanField(default=False)
+    comment = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [models.UniqueConstraint(fields=["run", "by"], name="one_approval_each")]
+
+
+class HarmlessType(models.Model):
+    """Resource types that hold no data. `*` stands for any characters."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="harmless_types")
+    pattern = models.CharField(max_length=200)
+
+    class Meta:
+        ordering = ["pattern"]
+        constraints = [models.UniqueConstraint(fields=["organization", "pattern"], name="one_harmless_type")]
+
+
+class HelpRequestQuerySet(models.QuerySet["HelpRequest"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        administered = Organization.objects.permitted(actor, Action.ADMINISTER)
+        allowed = Q(team__in=actor.teams.all()) | Q(run__workspace__organization__in=administered)
+        if action is Action.VIEW:
+            allowed |= Q(run__workspace__in=Workspace.objects.permitted(actor, action))
+        return self.filter(allowed)
+
+
+class HelpRequest(Record):
+    id_prefix = "help"
+    run = models.ForeignKey("Run", models.CASCADE, related_name="help_requests")
+    asked_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    comment = models.TextField(blank=True)
+    # The offering's owners. Without any, the organization's admins are asked.
+    team = models.ForeignKey(Team, models.SET_NULL, null=True, related_name="+")
+    reply = models.TextField(blank=True)
+    replied_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    replied_at = models.DateTimeField(null=True)
+
+    objects = HelpRequestQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run"], condition=Q(replied_at=None), name="one_open_help_request"
+            )
+        ]
