@@ -1,4 +1,4 @@
-"""Which inputs lead to a resource being replaced or deleted, by the references in the plan's configuration."""
+"""Which inputs lead to a resource being replaced or deleted, by the references in the plan."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -23,6 +23,8 @@ def losses_of(run: Run) -> list[Loss]:
 
 
 def _why(run: Run, change: ResourceChange, settings: Settings) -> str:
+    if not change.cause:
+        return ""
     reason, inputs = change.cause.get("reason"), change.cause.get("inputs", [])
     if reason == "replace_because_tainted":
         return _("An earlier attempt left it unfinished.")

@@ -27,11 +27,11 @@ def set_rule(actor: User, scope: Project | Module, *, team: Team, count: int, wh
     organizations.require_own(organization, team=team)
     organizations.take_turn(organization)
     if not 1 <= count <= (size := team.people().count()):
-        message = _("%(team)s has %(size)d members, so it cannot give %(count)d approvals.")
-        raise Refused(message % {"team": team, "size": size, "count": count}, field="count")
+        message = _("That is more than the number of people in %(team)s, which is %(size)d.")
+        raise Refused(message % {"team": team, "size": size}, field="count")
     waiting = {run: approvals.waiting_for(run) for run in _planned_under(scope)}
     rule = organization.approval_rules.update_or_create(
-        {"team": team, "count": count, "when": When(when)},
+        defaults={"team": team, "count": count, "when": When(when)},
         **{"project" if isinstance(scope, Project) else "module": scope},
     )[0]
     audit.record(actor, organization, "approval_rule.set", scope, team=team.name, count=count, when=when)
@@ -95,7 +95,7 @@ def _give_verdict(actor: User, run: Run, comment: str, *, is_rejection: bool) ->
         return False
     require_planned(run)
     comment = clean_comment(comment)
-    run.approvals.update_or_create({"is_rejection": is_rejection, "comment": comment}, by=actor)
+    run.approvals.update_or_create(by=actor, defaults={"is_rejection": is_rejection, "comment": comment})
     action = "run.reject" if is_rejection else "run.approve"
     audit.record(actor, run.workspace.organization, action, run, comment=comment)
     return True
