@@ -1,11 +1,15 @@
+import gc
 import os
 
 import pytest
+from django.db import connection
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from engine import tools
 from tests.support.cast import Cast
+from tests.support.migrated import copy_migrated_database
+from tests.support.speed import with_room_for_calls
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +21,15 @@ hypothesis_settings.load_profile("seeded")
 def _tools():
     for name in ("opentofu", "terraform-provider-random", "terraform-provider-tls"):
         tools.install(name)
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(request, django_test_environment, django_db_use_migrations):
+    if connection.vendor == "sqlite" and django_db_use_migrations:
+        connection.settings_dict["NAME"] = connection.settings_dict["TEST"]["NAME"]
+        copy_migrated_database(connection.settings_dict["NAME"])
+    else:
+        request.getfixturevalue("django_db_setup")
 
 
 @pytest.fixture
@@ -33,12 +46,19 @@ def live(transactional_db, live_server, settings):
 
 
 # Files go to the test processes in order, so the longest must not be left for last.
-LONGEST = ("test_rds_example", "test_faults", "test_clients", "test_lifecycle", "test_access", "test_limits")
+LONGEST = (
+    *("test_rds_example", "test_faults", "test_guard_rails", "test_clients"),
+    *("test_lifecycle", "test_access", "test_limits"),
+)
 
 
 def pytest_collection_modifyitems(items):
     places = {name: place for place, name in enumerate(LONGEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    for item in items:
+        item.runtest = with_room_for_calls(item.runtest)
+    # What is loaded by now lives to the end, so the collector need not keep looking at it.
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -60,7 +60,7 @@ def test_an_installed_portal_runs_the_first_example_to_ready(tmp_path, source, n
 
     page, missing = new_page(), []
     page.on("response", lambda response: response.status >= 400 and missing.append(response.url))
-    with serving(tmp_path, program=tmp_path / "venv/bin/formwork") as portal:
+    with serving(tmp_path, program=tmp_path / "venv/bin/formwork", migrates=True) as portal:
         browsing.set_up(page, portal)
         follow(page, "Registry")
         expect(page.locator(".rows strong")).to_have_text(

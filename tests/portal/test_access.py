@@ -1,7 +1,10 @@
 """Who gets through to each route. A new route needs one line in a table of `access_tables`.
 
+A table is a module with `ROUTES` and `targets_in(cast)`, which makes the objects that its routes name.
 A page is a `Route` under its name. A route for programs has a `Call` for each method, under "METHOD name".
 The same visits show that whatever changes something, or shows a secret, also writes an audit event.
+
+`-k` with a table's file name, such as `-k audit`, runs that table.
 """
 
 import importlib
@@ -26,6 +29,8 @@ UNAUDITED_TABLES = {
     "django_session",
     # Counts of attempts to sign in.
     "core_signincounter",
+    # Whether a person has read her own notification.
+    "triggers_notification",
 }
 UNAUDITED_ROUTES = {
     # The log goes with its organization. The operator's log gets a line.

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from pytfe import TFEClient, TFEConfig
 
 from engine import tools
 from tests.support.certificates import make_certificate
-from tests.support.commands import script, succeeded
+from tests.support.commands import interpreter, succeeded
 from tests.support.portal import ADMIN, Portal, formwork, serving
 
 TERRAFORM_RELEASE = "1.15.5"
@@ -28,6 +29,8 @@ class ServedPortal:
     organization: str
     # The admin's.
     token: str
+    # What some code prints when run on the portal's database, for set-up that the API does not offer.
+    python: Callable[[str], str]
 
     @property
     def url(self):
@@ -43,10 +46,6 @@ class ServedPortal:
 
     def client_with(self, token):
         return TFEClient(TFEConfig(address=self.url, token=token, ca_bundle=str(self.certificate)))
-
-    def python(self, code):
-        """What the code prints when run on the portal's database, for set-up that the API does not offer."""
-        return script(self.server.folder, code)
 
     def environment(self, token=None, home=None):
         """For a CLI. The token is the admin's unless given; with "" there are no credentials."""
@@ -100,9 +99,12 @@ def served_portal(folder, *arguments, **environment):
     """Yields a `ServedPortal` with the organization acme, and Terraform on its list of engines."""
     certificate, key = make_certificate(folder / "tls")
     options = ["--no-examples", "--certificate", str(certificate), "--key", str(key), *arguments]
-    with serving(folder, *options, trusting=certificate, **environment) as server:
+    with (
+        serving(folder, *options, trusting=certificate, **environment) as server,
+        interpreter(folder) as python,
+    ):
         token = succeeded(formwork(folder, "setup", "--org", "acme", "--admin", ADMIN)).split()[-1]
-        portal = ServedPortal(server, certificate, "acme", token)
+        portal = ServedPortal(server, certificate, "acme", token, python)
         portal.python(
             "from core.models import User\n"
             "from provisioning.workspaces.engines import add_engine\n"

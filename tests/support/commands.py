@@ -1,5 +1,6 @@
 """Running `formwork` commands, and scripts that see the same installation, as real processes."""
 
+import json
 import subprocess
 import sys
 import textwrap
@@ -8,9 +9,10 @@ from pathlib import Path
 
 from tests.support.portal import FORMWORK, environment_for, formwork
 
+_ROOT = str(Path(__file__).parents[2])
 _PREAMBLE = f"""
 import os, sys, django
-sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+sys.path.insert(0, {_ROOT!r})
 os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
 django.setup()
 """
@@ -23,6 +25,27 @@ def script(folder, source, **environment):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
+
+
+@contextmanager
+def interpreter(folder):
+    """Yields a function like `script`, which pays for loading Django only once."""
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "tests.support.interpreter"],
+        cwd=folder,
+        env=environment_for(folder, PYTHONPATH=_ROOT, DJANGO_SETTINGS_MODULE="portal.settings"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+
+        def run(source):
+            print(json.dumps(textwrap.dedent(source)), file=process.stdin, flush=True)
+            answer = json.loads(process.stdout.readline())
+            assert not answer["error"], answer["error"]
+            return answer["printed"].strip()
+
+        yield run
 
 
 def succeeded(result):

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.migrated import spare_migrating
+
 FORMWORK = str(Path(sys.executable).with_name("formwork"))
 ADMIN, PASSWORD = "admin@example.com", "a long test password"
 
@@ -82,8 +84,13 @@ class Portal:
 
 
 @contextmanager
-def serving(folder, *arguments, program=FORMWORK, trusting=None, **environment):
-    """`trusting` is the certificate of a portal that is told to serve HTTPS."""
+def serving(folder, *arguments, program=FORMWORK, trusting=None, migrates=False, **environment):
+    """`trusting` is the certificate of a portal that is told to serve HTTPS.
+
+    With `migrates`, the portal makes its own tables, as at a real first start.
+    """
+    if not migrates and "DATABASE_URL" not in environment:
+        spare_migrating(folder)
     port = free_port()
     with open(folder / "serve.log", "w") as log:
         process = subprocess.Popen(

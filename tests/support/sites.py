@@ -17,6 +17,7 @@ from cryptography.fernet import Fernet
 from engine import tools
 from portal import connections
 from tests.support.engines import children_of, engine_pid
+from tests.support.migrated import spare_migrating
 from tests.support.portal import ADMIN, FORMWORK, Portal, environment_for, formwork, free_port, wait_for
 from tests.support.postgres_server import running_postgres
 from tests.support.visitor import Visitor
@@ -107,6 +108,7 @@ class OneMachine(Site):
     working_machines = ("one",)
 
     def boot(self, _cleanup, workers=2):
+        spare_migrating(self.folder / "one")
         self.start("one", "serve", "--no-examples", "--port", self.port, "--workers", workers)
         self.await_health()
         self.admin.set_up(Portal(self.url, self.folder / "one", self.processes["one"]).setup_link)

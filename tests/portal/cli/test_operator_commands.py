@@ -14,6 +14,7 @@ from core.services.accounts import valid_token
 from engine import tools
 from portal.cli.main import main
 from tests.support.commands import refusal_of, succeeded
+from tests.support.migrated import spare_migrating
 from tests.support.portal import ADMIN, PASSWORD, formwork, free_port, serving
 
 pytestmark = pytest.mark.slow
@@ -23,6 +24,7 @@ SET_UP = ("setup", "--org", "Acme", "--admin", ADMIN)
 @pytest.fixture(scope="module")
 def first_setup(tmp_path_factory):
     folder = tmp_path_factory.mktemp("set-up")
+    spare_migrating(folder)
     return folder, succeeded(formwork(folder, *SET_UP)).splitlines()[-1]
 
 
