@@ -26,7 +26,7 @@ class NotificationResource(Resource):
     run_id = serializers.CharField(source="news.run_id", allow_null=True)
     created_at = serializers.DateTimeField()
     read_at = serializers.DateTimeField(allow_null=True)
-    workspaces = Link("workspaces", lambda notification, actor: notification.news.visible, many=True)
+    workspaces = Link("workspaces", lambda notification, actor: notification.news.viewable, many=True)
 
     def get_headline(self, notification: Notification) -> str:
         return _message(notification).headline

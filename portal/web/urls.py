@@ -1,7 +1,6 @@
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LogoutView
 from django.urls import path
-from django.views.i18n import set_language
 
 from portal.web.views import (
     accounts,
@@ -42,7 +41,7 @@ urlpatterns = [
     *two_factor.routes,
     *sso.routes,
     *sign_in_settings.routes,
-    path("language/", login_not_required(set_language), name="set_language"),
+    path("language/", login_not_required(notifications.switch_language), name="set_language"),
     path("organizations/new/", accounts.new_organization, name="new_organization"),
     # API tokens. The first address is the one that OpenTofu and Terraform print.
     path("app/settings/tokens", tokens.own, name="tokens"),

@@ -37,7 +37,7 @@ def with_latest(channels: QuerySet[Channel]) -> QuerySet[Channel]:
 
 def history(actor: User, **lookup: Any) -> QuerySet[Delivery]:
     deliveries = Delivery.objects.permitted(actor, Action.VIEW).filter(**lookup)
-    return deliveries.select_related("news__organization", "user").prefetch_related(with_news_for(actor))
+    return deliveries.select_related("news__organization", "user").prefetch_related(*with_news_for(actor))
 
 
 @transaction.atomic

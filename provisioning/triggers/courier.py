@@ -18,8 +18,8 @@ from provisioning.triggers.sorting import sort_notes
 
 logger = logging.getLogger(__name__)
 KEPT_FOR = timedelta(days=30)
-_LOOK_EVERY, _PRUNE_EVERY = 2, 3600
-_MOST_LANES, _MOST_IN_A_TURN, _PRUNED_AT_ONCE = 16, 100, 200
+_LOOK_EVERY, _TURN_SECONDS, _PRUNE_EVERY = 2, 5, 3600
+MOST_LANES, _PRUNED_AT_ONCE = 16, 200
 _MAIL = "mail"
 
 
@@ -28,6 +28,7 @@ class Courier:
 
     def __init__(self) -> None:
         self.lanes: dict[str, threading.Thread] = {}
+        self._last_turns: dict[str, float] = {}
 
     def start(self) -> None:
         threading.Thread(target=self._keep_looking, name="courier", daemon=True).start()
@@ -45,16 +46,18 @@ class Courier:
         sort_notes()
         self.lanes = {name: thread for name, thread in self.lanes.items() if thread.is_alive()}
         waiting = [name for name in _waiting_lanes() if name not in self.lanes]
-        for name in waiting[: _MOST_LANES - len(self.lanes)]:
+        # In rotation, so that slow receivers with a backlog cannot keep every thread to themselves.
+        waiting.sort(key=lambda name: self._last_turns.get(name, 0))
+        for name in waiting[: MOST_LANES - len(self.lanes)]:
+            self._last_turns[name] = time.monotonic()
             self.lanes[name] = threading.Thread(target=_work_in_thread, args=[name], daemon=True)
             self.lanes[name].start()
 
 
 def _waiting_lanes() -> list[str]:
-    """Those with something untried come first, so that retries to dead endpoints cannot crowd them out."""
     lane = Case(When(user=None, then=F("channel")), default=Value(_MAIL), output_field=CharField())
-    lanes = sending.due().values(lane=lane).annotate(tries=Min("attempts"), since=Min("due_at"))
-    return [row["lane"] for row in lanes.order_by("tries", "since")]
+    lanes = sending.due().values(lane=lane).annotate(since=Min("due_at"))
+    return [row["lane"] for row in lanes.order_by("since")]
 
 
 def _work_in_thread(lane: str) -> None:
@@ -66,7 +69,8 @@ def _work_in_thread(lane: str) -> None:
 def work_off(lane: str) -> None:
     """Oldest first. A failure ends the turn, since the next would most likely wait and fail too."""
     own = Q(user__isnull=False) if lane == _MAIL else Q(channel=lane, user=None)
-    for _ in range(_MOST_IN_A_TURN):
+    end = time.monotonic() + _TURN_SECONDS
+    while time.monotonic() < end:
         if (delivery := sending.due().filter(own).order_by("due_at").first()) is None:
             return
         if sending.claim(delivery):

@@ -21,7 +21,7 @@ from provisioning.triggers.topics import PERSONAL
 
 def notifications_of(actor: User) -> QuerySet[Notification]:
     own = Notification.objects.permitted(actor, Action.VIEW)
-    return own.select_related("news__organization").prefetch_related(with_news_for(actor))
+    return own.select_related("news__organization").prefetch_related(*with_news_for(actor))
 
 
 def mark_read(actor: User, notification: Notification) -> None:

@@ -1,5 +1,6 @@
 """A note becomes news, which reaches people as notifications and everything else as deliveries."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from django.conf import settings
@@ -8,6 +9,7 @@ from django.db.models import Exists, OuterRef, Prefetch, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from core.access import can
 from core.encryption import EncryptedJSONField
 from core.identifiers import NAME_LENGTH
 from core.models import Organization, Project, Record, User
@@ -40,22 +42,40 @@ class News(Record):
     facts = EncryptedJSONField(default=dict)
 
     # Loaded by `with_news_for`.
-    visible: list[Workspace]
+    viewable: list[Workspace]
+    reviewable_run: Run | None
 
     class Meta:
         indexes = [models.Index(fields=["created_at"])]
 
+    @property
+    def visible(self) -> list[Workspace]:
+        return [self.reviewable_run.workspace] if self.reviewable_run else self.viewable
 
-def with_news_for(reader: User) -> Prefetch:
-    """For rows that have `news`."""
-    visible = Workspace.objects.permitted(reader, Action.VIEW).order_by("name")
-    return Prefetch("news__workspaces", visible, to_attr="visible")
+
+def visible_to(reader: User, run: Run | None, workspaces: Iterable[Workspace]) -> list[Workspace]:
+    """Those that she may hear of. Approvers and helpers may read a run without seeing its workspace."""
+    if run:
+        return [run.workspace] if can(reader, Action.REVIEW, run) else []
+    among = [workspace.pk for workspace in workspaces]
+    return list(Workspace.objects.permitted(reader, Action.VIEW).filter(pk__in=among).order_by("name"))
+
+
+def with_news_for(reader: User) -> list[Prefetch]:
+    """As `visible_to`, for a list of rows that have `news`."""
+    runs = Run.objects.permitted(reader, Action.REVIEW).select_related("workspace").only("workspace")
+    workspaces = Workspace.objects.permitted(reader, Action.VIEW).order_by("name")
+    return [
+        Prefetch("news__run", runs, to_attr="reviewable_run"),
+        Prefetch("news__workspaces", workspaces, to_attr="viewable"),
+    ]
 
 
 class NotificationQuerySet(models.QuerySet["Notification"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        visible = Workspace.objects.permitted(actor, Action.VIEW).filter(news=OuterRef("news"))
-        return self.filter(Exists(visible), user=actor)
+        viewable = Workspace.objects.permitted(actor, Action.VIEW).filter(news=OuterRef("news"))
+        reviewable = Run.objects.permitted(actor, Action.REVIEW).filter(pk=OuterRef("news__run"))
+        return self.filter(Exists(viewable) | Exists(reviewable), user=actor)
 
     def unread(self, actor: User) -> Self:
         return self.filter(pk__in=_unread_of(actor))

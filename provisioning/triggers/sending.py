@@ -12,12 +12,11 @@ from django.utils import timezone, translation
 
 from core.models import User
 from core.outbound import InternalAddress
-from core.roles import Action
 from provisioning.runs.models import Status
 from provisioning.runs.outages import is_outage
 from provisioning.triggers import emails, webhooks
 from provisioning.triggers.inbox import preferences_of
-from provisioning.triggers.models import Delivery, Outcome
+from provisioning.triggers.models import Delivery, Outcome, visible_to
 from provisioning.triggers.topics import TOPICS, is_muted
 from provisioning.triggers.wording import message_of
 from provisioning.workspaces.models import Workspace
@@ -121,5 +120,5 @@ def _still_to_tell(delivery: Delivery) -> list[Workspace]:
         return []
     workspaces = Workspace.objects.filter(news=news).order_by("name")
     if delivery.user:
-        return list(workspaces.permitted(delivery.user, Action.VIEW))
+        return visible_to(delivery.user, news.run, workspaces)
     return [workspace for workspace in workspaces if channel and channel.covers(workspace)]

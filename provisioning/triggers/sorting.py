@@ -6,16 +6,24 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.identifiers import new_id
 from core.models import Record, User
-from core.roles import Action
 from provisioning.runs.models import Status
 from provisioning.runs.outages import is_outage
 from provisioning.triggers import emails
-from provisioning.triggers.models import Channel, Delivery, Destination, News, Note, Notification, Preferences
+from provisioning.triggers.models import (
+    Channel,
+    Delivery,
+    Destination,
+    News,
+    Note,
+    Notification,
+    Preferences,
+    visible_to,
+)
 from provisioning.triggers.stories import Story, stories_in
 from provisioning.triggers.topics import REQUESTS, TOPICS, is_muted
 from provisioning.workspaces.models import Workspace
@@ -66,7 +74,7 @@ class _Post:
         self._news: dict[frozenset[Workspace], News] = {}
         self._mail: dict[User, tuple[Channel | None, set[Workspace]]] = {}
         for person in _people().filter(pk__in=story.people):
-            if visible := _visible_to(person, story.people[person.pk]):
+            if visible := set(visible_to(person, story.run, story.people[person.pk])):
                 self._add(Notification, news=self._news_of(visible), user=person)
                 self._mail[person] = None, visible
         for channel in self._channels() if story.is_for_channels else ():
@@ -89,7 +97,7 @@ class _Post:
             self._add(Delivery, news=self._news_of(covered), channel=channel, due_at=self.note.created_at)
             return
         for person in _people().filter(pk__in=channel.users.all()):
-            if visible := _visible_to(person, covered):
+            if visible := visible_to(person, self.story.run, covered):
                 self._mail.setdefault(person, (channel, set()))[1].update(visible)
 
     def _send_mail(self) -> None:
@@ -117,10 +125,5 @@ class _Post:
         return self.rows[-1]
 
 
-def _people() -> Any:
+def _people() -> QuerySet[User]:
     return User.objects.filter(is_active=True, is_service_account=False)
-
-
-def _visible_to(person: User, workspaces: Iterable[Workspace]) -> set[Workspace]:
-    among = [workspace.pk for workspace in workspaces]
-    return set(Workspace.objects.permitted(person, Action.VIEW).filter(pk__in=among).only("pk"))

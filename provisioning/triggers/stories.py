@@ -5,19 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import translation
 from django.utils.text import Truncator
+from django.utils.translation import gettext as _
 
 from core.access import can
 from core.events import Kind
 from core.models import Grant, User
 from core.roles import Role
 from provisioning.nocode.models import Offering
-from provisioning.runs import gate
-from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs import approvals, gate
+from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.runs.services import action_to_decide
-from provisioning.triggers.models import Note
+from provisioning.triggers.models import News, Note
 from provisioning.workspaces.models import Workspace
 
 _COMMENT_LENGTH = 500
@@ -36,7 +37,7 @@ class Story:
 
 
 def stories_in(note: Note) -> list[Story]:
-    return list(_READERS[note.kind](note)) if note.kind in _READERS else []
+    return list(_READERS[note.kind](note))
 
 
 def _run_of(note: Note) -> Run:
@@ -58,8 +59,13 @@ def _admins(workspace: Workspace) -> set[str]:
     grants = Grant.objects.filter(project=workspace.project_id, role=Role.ADMIN)
     people = User.objects.filter(is_service_account=False, is_active=True)
     own = people.filter(Q(grants__in=grants) | Q(teams__grants__in=grants))
-    above = people.filter(memberships__organization=workspace.organization_id, memberships__is_admin=True)
-    return {person.pk for person in own or above}
+    return {person.pk for person in own or _organization_admins(workspace)}
+
+
+def _organization_admins(workspace: Workspace) -> QuerySet[User]:
+    return User.objects.filter(
+        memberships__organization=workspace.organization_id, memberships__is_admin=True
+    )
 
 
 def _masked(run: Run, text: str) -> str:
@@ -87,7 +93,9 @@ def _moved(note: Note) -> Iterator[Story]:
         # Only an admin can release a workspace that is held.
         admins = _admins(run.workspace) if run.workspace.held_by_run == run.pk else set()
         yield _about(run, "failed", _requesters(run) | admins, status=status)
-    elif status in (Status.PLANNING, Status.APPLYING, Status.CANCELED):
+    elif status == Status.CANCELED and not run.is_rejected:
+        yield _about(run, status, {run.created_by_id} - {run.stopped_by_id}, status=status)
+    elif status in (Status.PLANNING, Status.APPLYING):
         yield _about(run, status, status=status)
 
 
@@ -95,28 +103,38 @@ def _waiting(note: Note) -> Iterator[Story]:
     run = _run_of(note)
     if run.status != Status.PLANNED:
         return
-    approvers, reasons = set(note.detail.get("approvers", ())), _reasons(run)
+    approvers, reasons = set(note.detail["approvers"]), _reasons(run)
     if approvers:
         yield _about(run, "needs_approval", approvers, reasons=reasons)
-    decision = _about(run, "needs_decision", _deciders(run, bool(approvers)) - approvers, reasons=reasons)
-    decision.is_for_channels = not approvers
-    yield decision
+    # A change of the rules announces the plan again, for the sake of its new approvers.
+    if not News.objects.filter(run=run, topic="needs_decision").exists():
+        decision = _about(run, "needs_decision", _deciders(run) - approvers, reasons=reasons)
+        decision.is_for_channels = not approvers
+        yield decision
 
 
-def _deciders(run: Run, has_approvers: bool) -> set[str]:
-    if has_approvers and len(gate.reasons_to_wait(run)) == 1:
-        return set()
-    asked = User.objects.filter(pk__in=_requesters(run), is_service_account=False)
-    able = {person.pk for person in asked if can(person, action_to_decide(run), run)}
-    return able or _admins(run.workspace)
+def _deciders(run: Run) -> set[str]:
+    """Those who can move the plan on, approvers aside."""
+    awaited, people = {reason.awaits for reason in gate.reasons(run)}, set()
+    if awaited & {Awaits.CONSENT, Awaits.CONFIRMATION}:
+        asked = User.objects.filter(pk__in=_requesters(run), is_service_account=False)
+        able = {person.pk for person in asked if can(person, action_to_decide(run), run)}
+        people |= able or _admins(run.workspace)
+    if Awaits.ADMIN in awaited:
+        people |= _requesters(run) | _admins(run.workspace)
+    if Awaits.OVERRIDE in awaited or any(len(need.people) < need.missing for need in approvals.needs(run)):
+        people |= _requesters(run) | {person.pk for person in _organization_admins(run.workspace)}
+    return people
 
 
 def _reasons(run: Run) -> dict[str, list[str]]:
-    """By language."""
-    masker, found = run.masker.also(run.answers.values()), {}
+    """By language. A policy's own words stay on the run's page, since they can quote the plan."""
+    found = {}
     for language, _name in settings.LANGUAGES:
         with translation.override(language):
-            found[language] = [masker.mask(reason) for reason in gate.reasons_to_wait(run)]
+            objection = _("A policy objects to this plan. Nothing happens unless it is overridden.")
+            told = (objection if one.awaits == Awaits.OVERRIDE else one.sentence for one in gate.reasons(run))
+            found[language] = list(dict.fromkeys(told))
     return found
 
 
@@ -130,6 +148,11 @@ def _help_requested(note: Note) -> Iterator[Story]:
     yield _about(
         run, "help_requested", set(note.detail["helpers"]) - {note.detail["by"]}, **_remark(run, note)
     )
+
+
+def _help_given(note: Note) -> Iterator[Story]:
+    run = _run_of(note)
+    yield _about(run, "help_given", {note.detail["asker"]} - {note.detail["by"]}, **_remark(run, note))
 
 
 def _upgrade_offered(note: Note) -> Iterator[Story]:
@@ -158,5 +181,6 @@ _READERS: dict[str, Callable[[Note], Iterable[Story]]] = {
     Kind.RUN_WAITING: _waiting,
     Kind.RUN_REJECTED: _rejected,
     Kind.HELP_REQUESTED: _help_requested,
+    Kind.HELP_GIVEN: _help_given,
     Kind.UPGRADE_OFFERED: _upgrade_offered,
 }

@@ -66,6 +66,7 @@ _ALL = [
         _("Help is wanted with %(workspace)s"),
         "act",
     ),
+    Topic("help_given", "run:help_given", _("Help given"), _("There is a reply about %(workspace)s"), "info"),
     Topic(
         "created", "run:created", _("Run created"), _("A run was created in %(workspace)s"), is_personal=False
     ),
