@@ -32,9 +32,11 @@ ENCRYPTION_KEY_FILE = DATA_DIR / "encryption.key"
 # Where people reach the portal, and where the engine reaches its state backend.
 PUBLIC_URL = environment.origin("FORMWORK_URL")
 INTERNAL_URL = environment.origin("FORMWORK_INTERNAL_URL") or PUBLIC_URL or "http://127.0.0.1:8000"
+# Where clouds fetch the keys that sign runs' tokens.
+ISSUER_URL = environment.origin("FORMWORK_ISSUER_URL") or PUBLIC_URL
 ALLOWED_HOSTS = [
     *("localhost", "127.0.0.1", "[::1]"),
-    *(urlsplit(url).hostname for url in (PUBLIC_URL, INTERNAL_URL) if url),
+    *(urlsplit(url).hostname for url in (PUBLIC_URL, INTERNAL_URL, ISSUER_URL) if url),
     *environment.words("FORMWORK_ALLOWED_HOSTS"),
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
@@ -134,6 +136,11 @@ DATABASES = {"default": connections.database(env.str("DATABASE_URL", "").strip()
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "core.User"
+# Django's own checks passwords, and opens the sessions that began before the first one existed.
+AUTHENTICATION_BACKENDS = [
+    "core.authentication.backends.SessionBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.Argon2PasswordHasher"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},

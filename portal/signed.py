@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 
+from core.authentication.standing import people_falling_short
 from core.errors import NotPermitted
 from core.models import ApiToken, User
 
@@ -42,6 +43,6 @@ def claim_in(ticket: str, route: str, lifetime: timedelta) -> Any:
 def holder(token_id: str) -> User:
     """A link acts as the token that was given it, for as long as that may."""
     users = User.objects.filter(is_active=True, tokens=token_id, tokens__expires_at__gt=timezone.now())
-    if (user := users.first()) is None:
+    if (user := users.exclude(pk__in=people_falling_short()).first()) is None:
         raise NotPermitted
     return user

@@ -6,7 +6,7 @@ from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 
 from core.authentication.models import FactorSecret
-from core.authentication.outbound import GuardedSession
+from core.authentication.transport import GuardedSession
 
 
 class FactorAdapter(DefaultMFAAdapter):

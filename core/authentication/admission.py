@@ -10,7 +10,7 @@ from core.authentication.claims import Claims
 from core.authentication.models import Identity, IdentityProvider
 from core.authentication.standing import has_rights_elsewhere
 from core.errors import Refused
-from core.models import Membership, Team, User
+from core.models import AuditEvent, Membership, Team, User
 from core.services import invitations, organizations
 from core.services.accounts import clean_email
 
@@ -23,7 +23,11 @@ def admit(provider: IdentityProvider, claims: Claims) -> User:
     user = _account_for(provider, claims)
     is_new = user is None
     user = user or _new_account(claims)
-    if has_rights_elsewhere(user, organization):
+    if not user.is_active:
+        raise Refused(_("This account is closed."))
+    if not user.memberships.filter(organization=organization).exists():
+        _join(provider, user, is_new=is_new)
+    elif has_rights_elsewhere(user, organization):
         raise Refused(
             _(
                 "This account has rights outside %(organization)s, so single sign-on alone cannot open it. "
@@ -31,10 +35,6 @@ def admit(provider: IdentityProvider, claims: Claims) -> User:
             )
             % {"organization": organization}
         )
-    if not user.is_active:
-        raise Refused(_("This account is closed."))
-    if not user.memberships.exists():
-        _join(provider, user, is_new=is_new)
     _link(provider, user, claims, has_vouched=True)
     _follow_groups(provider, user, claims.groups)
     return user
@@ -75,23 +75,35 @@ def _new_account(claims: Claims) -> User:
 
 
 def _join(provider: IdentityProvider, user: User, *, is_new: bool) -> None:
-    """An account that exists but is in no organization was removed, so only an invitation lets it in."""
+    """An account that exists may have been removed, so only an invitation lets it in."""
     organization = provider.organization
     invitation = invitations.open_invitations().filter(organization=organization, email=user.email).first()
     if invitation is None and not (is_new and user.email.rpartition("@")[2] in provider.domains):
         message = _("%(email)s is not a member of %(organization)s. Ask an admin for an invitation.")
         raise Refused(message % {"email": user.email, "organization": organization})
-    known = provider.identities.filter(user=user)
-    if user.has_usable_password() and not known.exists():
-        raise Refused(_("Open your invitation link, and sign in with your password to accept it."))
+    if not is_new and not _was_ours_alone(provider, user):
+        raise Refused(
+            _("Open your invitation link, and sign in with your password to accept it.")
+            if user.has_usable_password() or user.memberships.exists()
+            else _("This address has an account from before. Whoever runs Formwork can give it a password.")
+        )
     # She may come back with a new account at the provider.
-    known.update(provider=None)
+    provider.identities.filter(user=user).update(provider=None)
     if invitation:
         invitations.take_up(user, invitation)
     else:
         organization.invitations.filter(email=user.email).delete()
         Membership.objects.create(organization=organization, user=user)
         audit.record(user, organization, "sso.join", user, email=user.email)
+
+
+def _was_ours_alone(provider: IdentityProvider, user: User) -> bool:
+    """Any admin can invite any address, so an invitation gives no claim on an account that others made."""
+    if has_rights_elsewhere(user, provider.organization):
+        return False
+    removals = AuditEvent.objects.filter(action="member.remove", target_id=user.pk)
+    left = set(removals.values_list("organization", flat=True))
+    return left == {provider.organization_id}
 
 
 def _link(provider: IdentityProvider, user: User, claims: Claims, *, has_vouched: bool) -> None:

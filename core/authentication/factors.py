@@ -9,6 +9,7 @@ from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal import auth as totp
 from allauth.mfa.utils import decrypt
 from django.db import transaction
+from django.db.models import F
 from django.utils.translation import gettext as _
 
 from core import audit
@@ -44,6 +45,9 @@ def add(actor: User, *, secret: str, code: str) -> tuple[Authenticator, list[str
     app = totp.TOTP.activate(actor, secret).instance
     FactorSecret.objects.filter(pk=app.data["secret"]).update(authenticator=app)
     _use_up(app, step)
+    # For good: a session from before would otherwise be whole again after a reset.
+    User.objects.filter(pk=actor.pk).update(session_epoch=F("session_epoch") + 1)
+    actor.refresh_from_db(fields=["session_epoch"])
     audit.record_everywhere(actor, "user.add_second_factor")
     return app, _new_recovery_codes(actor)
 
@@ -74,11 +78,7 @@ def reset(actor: User, membership: Membership) -> None:
     if user == actor:
         raise Refused(_("Use one of your recovery codes, or ask another admin."))
     if has_rights_elsewhere(user, organization):
-        raise Refused(
-            _(
-                "This account has rights outside this organization, so only whoever runs Formwork can reset it."
-            )
-        )
+        raise Refused(_("This account has rights elsewhere, so only whoever runs Formwork can reset it."))
     if Authenticator.objects.filter(user=user).delete()[0]:
         audit.record(actor, organization, "user.reset_second_factor", user, email=user.email)
 

@@ -1,4 +1,4 @@
-"""OpenID Connect's code flow with PKCE, by allauth's client. It ends at the claims, and changes no account."""
+"""OpenID Connect's code flow with PKCE, by allauth's client. It ends at the claims and changes nothing."""
 
 import secrets
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 import jwt
 import requests
-from allauth.socialaccount.internal import jwtkit, statekit
+from allauth.socialaccount.internal import statekit
 from allauth.socialaccount.models import SocialApp
 from allauth.socialaccount.providers.oauth2.client import OAuth2Error
 from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnectProvider
@@ -18,8 +18,8 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from core.authentication.claims import Claims, claims_from
-from core.authentication.models import IdentityProvider
-from core.authentication.outbound import require_https
+from core.authentication.models import IdentityProvider, TeamGroup
+from core.authentication.transport import GuardedSession, require_https
 from core.errors import Refused
 
 _CLOCK_SKEW_SECONDS = 60
@@ -51,6 +51,11 @@ class _Client(OpenIDConnectOAuth2Adapter):
 
     def get_callback_url(self, request: HttpRequest, app: SocialApp) -> str:
         return self.callback
+
+    @property
+    def basic_auth(self) -> bool:
+        # It is the standard's default, though not allauth's.
+        return "client_secret_post" not in self.openid_config.get("token_endpoint_auth_methods_supported", [])
 
     @property
     def authorize_url(self) -> str:
@@ -107,10 +112,15 @@ def finish(request: HttpRequest, provider: IdentityProvider, callback: str, hand
                 _("The identity provider refused Formwork. An admin should check the client ID and secret.")
             ) from None
         sources = [_verified(tokens["id_token"], configuration["jwks_uri"], provider, handshake.nonce)]
-        is_whole = claims_from(sources, provider.groups_claim).email and provider.groups_claim in sources[0]
-        if not is_whole and configuration.get("userinfo_endpoint"):
+        if configuration.get("userinfo_endpoint") and not _says_enough(sources[0], provider):
             sources.append(client._fetch_user_info(tokens["access_token"]))
         return claims_from(sources, provider.groups_claim)
+
+
+def _says_enough(id_token: dict[str, Any], provider: IdentityProvider) -> bool:
+    mapped = TeamGroup.objects.filter(team__organization=provider.organization_id)
+    lacks_groups = provider.groups_claim not in id_token and (provider.admin_group or mapped.exists())
+    return bool(claims_from([id_token], provider.groups_claim).email) and not lacks_groups
 
 
 def _configuration(client: _Client, provider: IdentityProvider) -> dict[str, Any]:
@@ -128,7 +138,7 @@ def _verified(id_token: str, keys_address: str, provider: IdentityProvider, nonc
     try:
         claims = jwt.decode(
             id_token,
-            jwtkit.fetch_key(id_token, keys_address, jwtkit.lookup_kid_jwk)[1],
+            _signing_key(id_token, keys_address),
             _ALGORITHMS,
             {"require": ["exp", "iat", "sub", "nonce"]},
             audience=provider.client_id,
@@ -137,10 +147,23 @@ def _verified(id_token: str, keys_address: str, provider: IdentityProvider, nonc
         )
         if claims["nonce"] != nonce or claims.get("azp", provider.client_id) != provider.client_id:
             raise jwt.InvalidTokenError("It was issued for another sign-in")
-    except (jwt.PyJWTError, OAuth2Error) as error:
+    except jwt.PyJWTError as error:
         message = _("The identity provider’s ID token is not valid: %(cause)s")
         raise Refused(message % {"cause": str(error)[:200]}) from None
     return claims
+
+
+def _signing_key(id_token: str, keys_address: str) -> Any:
+    """A provider with only one key need not name it, which allauth's look-up does not allow for."""
+    with GuardedSession() as session:
+        reply = session.get(keys_address)
+    reply.raise_for_status()
+    name = jwt.get_unverified_header(id_token).get("kid")
+    keys = [key for key in jwt.PyJWKSet.from_dict(reply.json()) if key.public_key_use != "enc"]
+    keys = [key for key in keys if name in (None, key.key_id)]
+    if len(keys) != 1:
+        raise jwt.InvalidTokenError("It names none of the provider's keys")
+    return keys[0].key
 
 
 @contextmanager

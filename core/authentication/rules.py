@@ -11,8 +11,8 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require, require_person
 from core.authentication.models import ADDRESS_LENGTH, Identity, IdentityProvider, TeamGroup, TwoFactorRule
-from core.authentication.outbound import require_https
-from core.authentication.standing import authenticator_apps
+from core.authentication.standing import authenticator_apps, standing_of
+from core.authentication.transport import require_https
 from core.errors import Refused
 from core.identifiers import as_typed
 from core.models import Membership, Organization, Team, User
@@ -63,6 +63,13 @@ def stop_requiring_sso(name: str) -> None:
     if provider is None:
         raise Refused(f"No organization named {name} requires single sign-on.")
     _set_required(None, provider, False)
+
+
+def refuse_renewal_by_token(actor: User) -> None:
+    """Or a token could outlive its owner's account at the provider, or its theft, for ever."""
+    standing = standing_of(actor)
+    if standing.needs_factor or standing.needs_sso:
+        raise Refused(_("Your organization has rules for signing in, so make this token in the browser."))
 
 
 def save_provider(actor: User, organization: Organization, **given: Any) -> IdentityProvider:

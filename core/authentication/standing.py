@@ -1,10 +1,11 @@
 """What a person's organizations ask of her. An account is one, so the strictest of them decides."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from allauth.mfa.models import Authenticator
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from core.authentication.models import Identity
 from core.models import Membership, Organization, User
@@ -27,19 +28,37 @@ def authenticator_apps() -> QuerySet[Authenticator]:
 
 
 def standing_of(user: User) -> Standing:
-    """One query, because every page asks."""
-    columns = ("id", "two_factor_rule", "identity_provider__issuer", "identity_provider__is_required")
-    query = User.objects.filter(pk=user.pk).values_list(
-        *(f"memberships__organization__{column}" for column in columns),
-        authenticator_apps().filter(user=user.pk).values("pk"),
+    """As it was when the request began, if she came with a session."""
+    loaded: Any = user if hasattr(user, "standing") else with_standing(user.pk)
+    return loaded.standing
+
+
+def with_standing(user_id: str) -> User | None:
+    """The person and her standing in one query, because every page needs both."""
+    sql, parameters = _row_for_each_membership()
+    rows: list[Any] = list(User.objects.raw(sql, [*parameters[:-1], user_id]))
+    if not rows:
+        return None
+    rows[0].standing = Standing(
+        factor=rows[0].factor,
+        needs_factor=any(row.factor_rule for row in rows),
+        issuers={row.member_of: row.issuer for row in rows if row.member_of},
+        needs_sso=sorted(row.member_of for row in rows if row.needs_sso),
     )
-    rows = list(query)
-    return Standing(
-        factor=rows[0][-1],
-        needs_factor=any(row[1] for row in rows),
-        issuers={row[0]: row[2] for row in rows if row[0]},
-        needs_sso=sorted(row[0] for row in rows if row[3]),
+    return rows[0]
+
+
+@cache
+def _row_for_each_membership() -> tuple[str, tuple[Any, ...]]:
+    """Its last parameter is the person's id. Putting it together takes longer than answering it."""
+    rows = User.objects.filter(pk="any").annotate(
+        factor=authenticator_apps().filter(user=OuterRef("pk")).values("pk"),
+        member_of=F("memberships__organization"),
+        factor_rule=F("memberships__organization__two_factor_rule"),
+        issuer=F("memberships__organization__identity_provider__issuer"),
+        needs_sso=F("memberships__organization__identity_provider__is_required"),
     )
+    return rows.query.sql_with_params()
 
 
 def has_rights_elsewhere(user: User, organization: Organization) -> bool:

@@ -123,6 +123,12 @@ def valid_token(secret: str) -> ApiToken | None:
     return token
 
 
+def is_resting(secret: str) -> bool:
+    """Whether it would work, if its owner met her organizations' rules for signing in."""
+    known = ApiToken.objects.filter(secret_digest=digest(secret), expires_at__gt=timezone.now())
+    return known.filter(user__in=people_falling_short()).exists()
+
+
 def _store_password(user: User, password: str) -> None:
     require_person(user)
     try:

@@ -31,7 +31,8 @@ def attempt(email: str, address: str, mark: str) -> AbstractContextManager[None]
 
 def code_attempt(user: User) -> AbstractContextManager[None]:
     """By account alone, since the guesser has the password. Six digits need a daily limit as well."""
-    account, attempts = _account(user.email), settings.SIGN_IN_ATTEMPTS
+    # The epoch changes with a new app, so that the wait does not outlast an admin's reset.
+    account, attempts = f"{_account(user.email)} {user.session_epoch}", settings.SIGN_IN_ATTEMPTS
     limits = {
         _key(f"codes of the day {account}"): (attempts * _FOR_ONE_ACCOUNT, LONG_WINDOW),
         _key(f"codes {account}"): (attempts, WINDOW),

@@ -2,7 +2,7 @@ from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
 from core.models import ApiToken, User
-from core.services.accounts import valid_token
+from core.services.accounts import is_resting, valid_token
 
 
 class BearerAuthentication(TokenAuthentication):
@@ -10,6 +10,11 @@ class BearerAuthentication(TokenAuthentication):
 
     def authenticate_credentials(self, key: str) -> tuple[User, ApiToken]:
         token = valid_token(key)
+        if token is None and is_resting(key):
+            raise AuthenticationFailed(
+                "The token's owner must first sign in to the portal with the second factor or the "
+                "single sign-on that her organization requires."
+            )
         if token is None:
             raise AuthenticationFailed("The token is wrong, has expired or was revoked.")
         return token.user, token

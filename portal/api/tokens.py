@@ -9,6 +9,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import find
+from core.authentication import rules
 from core.errors import NotPermitted, Refused
 from core.models import ApiToken, Team, User
 from core.roles import Action
@@ -65,6 +66,8 @@ def _organization(request: Request, org: str) -> tokens.Holder:
 
 
 def _issued(request: Request, holder: tokens.Holder, body: dict[str, Any], **options: Any) -> ApiToken:
+    if isinstance(holder, User):
+        rules.refuse_renewal_by_token(request.user)
     token, secret = tokens.issue(
         request.user,
         holder,

@@ -11,11 +11,15 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
 
 from core.authentication.models import IdentityProvider
 from core.authentication.standing import Standing, authenticator_apps, standing_of
+from core.errors import Refused
 from core.models import User
 from core.services import sign_in
+from portal.proxies import client_network
+from portal.web.pages import Request
 
 BROWSER_COOKIE = "known_browser"
 _SECONDS_FOR_THE_CODE = 600
@@ -59,9 +63,9 @@ def enter_with_code(request: HttpRequest, user: User, factor: int) -> HttpRespon
     return _let_in(request, user, waiting["next"], waiting["proofs"] | {_FACTOR: factor})
 
 
-def note_factor(request: HttpRequest, factor: int | None) -> None:
+def note_factor(request: HttpRequest, user: User, factor: int | None) -> None:
     request.session[_FACTOR] = factor
-    request.session.cycle_key()
+    auth.update_session_auth_hash(request, user)
 
 
 def note_provider(request: HttpRequest, provider: IdentityProvider) -> None:
@@ -76,6 +80,15 @@ def note_password(request: HttpRequest, user: User) -> None:
 
 def has_given_password(request: HttpRequest) -> bool:
     return request.user.is_authenticated and not request.session.get(_VOUCHER)
+
+
+def check_password(request: Request, password: str, *, field: str) -> None:
+    """Counted like a sign-in, so that an open session is no place to guess."""
+    with sign_in.attempt(
+        request.user.email, client_network(request), request.COOKIES.get(BROWSER_COOKIE, "")
+    ):
+        if not request.user.check_password(password):
+            raise Refused(_("This is not your current password."), field=field)
 
 
 def owed_providers(request: HttpRequest, standing: Standing) -> list[str]:
@@ -121,7 +134,7 @@ def _let_in(request: HttpRequest, user: User, next_page: str, proofs: dict[str, 
     if request.user.is_authenticated:
         # Django would keep the key, and a copy of the old cookie would gain the new proofs.
         request.session.cycle_key()
-    auth.login(request, user)
+    auth.login(request, user, settings.AUTHENTICATION_BACKENDS[0])
     request.session.update(proofs)
     response = HttpResponseRedirect(next_page)
     return response if proofs[_VOUCHER] else marking_browser(response, request)

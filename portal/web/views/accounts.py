@@ -160,6 +160,7 @@ def password(request: Request) -> HttpResponse:
     form = PasswordForm(posted(request))
     if form.is_valid():
         with form.showing_refusals():
+            sessions.check_password(request, form.cleaned_data["current_password"], field="current_password")
             accounts.change_password(request.user, **form.cleaned_data)
             auth.update_session_auth_hash(request, request.user)
             messages.success(request, _("Your password is changed."))

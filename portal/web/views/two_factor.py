@@ -17,10 +17,7 @@ from django.utils.translation import gettext_lazy, ngettext
 from django.views.decorators.cache import never_cache
 
 from core.authentication import factors
-from core.errors import Refused
 from core.models import Organization
-from core.services import sign_in
-from portal.proxies import client_network
 from portal.web import sessions
 from portal.web.forms import Form, password_field, posted
 from portal.web.pages import Request, page
@@ -78,7 +75,7 @@ def two_factor(request: Request) -> HttpResponse:
             if request.POST["op"] != "remove":
                 return _show_codes(request, factors.renew_recovery_codes(request.user, **form.cleaned_data))
             factors.remove(request.user, **form.cleaned_data)
-            sessions.note_factor(request, None)
+            sessions.note_factor(request, request.user, None)
             messages.success(request, _("Two-step sign-in is off."))
             return redirect("two_factor")
     left = factors.recovery_codes_left(request.user)
@@ -99,12 +96,9 @@ def _set_up(request: Request, requiring: list[Organization]) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             if "password" in form.fields:
-                mark = request.COOKIES.get(sessions.BROWSER_COOKIE, "")
-                with sign_in.attempt(user.email, client_network(request), mark):
-                    if not user.check_password(form.cleaned_data["password"]):
-                        raise Refused(_("This is not your current password."), field="password")
+                sessions.check_password(request, form.cleaned_data["password"], field="password")
             app, codes = factors.add(user, secret=secret, code=form.cleaned_data["code"])
-            sessions.note_factor(request, app.pk)
+            sessions.note_factor(request, user, app.pk)
             return _show_codes(request, codes)
     address = get_adapter().build_totp_url(user, secret)
     return page(

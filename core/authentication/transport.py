@@ -1,20 +1,17 @@
 """Requests to identity providers. Any organization's admin chooses the address, so it is not trusted."""
 
-import socket
-from ipaddress import ip_address
+import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from django.conf import settings
 from django.utils.translation import gettext as _
 from requests.adapters import HTTPAdapter
-from requests_hardened.ip_filter import InvalidIPAddress, get_ip_address
 
+from core import outbound
 from core.errors import Refused
 from engine.limits import MEGABYTE
 
-TIMEOUT_SECONDS = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -30,18 +27,15 @@ def require_https(address: str) -> None:
         raise Refused(message % {"address": address})
 
 
-def allowed_address(host: str, port: int) -> str:
-    found = ip_address(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][4][0])
-    if not any(found in network for network in settings.ALLOWED_NETWORKS):
-        try:
-            get_ip_address(str(found), port, allow_loopback=False)
-        except InvalidIPAddress:
-            message = _(
-                "%(host)s is an internal address. Whoever runs Formwork can allow it in "
-                "FORMWORK_ALLOWED_NETWORKS."
-            )
-            raise Refused(message % {"host": host}) from None
-    return str(found)
+def _allowed_address(host: str) -> str:
+    try:
+        return str(outbound.allowed_addresses(host)[0])
+    except outbound.InternalAddress:
+        message = _(
+            "%(host)s is an internal address. Whoever runs Formwork can allow it in "
+            "FORMWORK_ALLOWED_NETWORKS."
+        )
+        raise Refused(message % {"host": host}) from None
 
 
 class _PinningAdapter(HTTPAdapter):
@@ -50,11 +44,12 @@ class _PinningAdapter(HTTPAdapter):
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         require_https(request.url)
         target, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-        host, is_https = target["host"], target["scheme"] == "https"
         request.headers["Host"] = urlsplit(request.url).netloc
-        names = {"assert_hostname": host, "server_hostname": host} if is_https else {}
-        address = allowed_address(host, target["port"] or (443 if is_https else 80))
-        return {**target, "host": address}, {**pool, **names}
+        address = _allowed_address(target["host"])
+        if target["scheme"] == "https":
+            # requests alone would not trust a company's own authority in the system's store.
+            pool = {**pool, "server_hostname": target["host"], "ssl_context": ssl.create_default_context()}
+        return {**target, "host": address}, pool
 
 
 class GuardedSession(requests.Session):
@@ -69,7 +64,11 @@ class GuardedSession(requests.Session):
         """A redirect could carry the client secret elsewhere."""
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        with super().send(request, **options | {"timeout": TIMEOUT_SECONDS, "stream": True}) as response:
+        options |= {"timeout": outbound.SECONDS, "stream": True}
+        if urlsplit(request.url or "").scheme == "http":
+            # It is for loopback only, and a proxy would read the client secret.
+            options["proxies"] = {}
+        with super().send(request, **options) as response:
             content = b""
             for chunk in response.iter_content(64 * 1024):
                 if len(content := content + chunk) > MEGABYTE:

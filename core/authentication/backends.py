@@ -1,0 +1,14 @@
+from typing import Any
+
+from django.contrib.auth.backends import BaseBackend
+
+from core.authentication.standing import with_standing
+from core.models import User
+
+
+class SessionBackend(BaseBackend):
+    """Checks no password. It loads a session's person with her standing, which saves each page a query."""
+
+    def get_user(self, user_id: Any) -> User | None:
+        user = with_standing(user_id)
+        return user if user and user.is_active else None
