@@ -16,6 +16,7 @@ from engine.scratch import sweep_scratch_folders
 from portal.celery import app
 from portal.cli import tls
 from portal.cli.housekeeping import Housekeeper
+from provisioning.identity import keys
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.triggers.courier import Courier
@@ -80,6 +81,7 @@ def scheduler() -> None:
     while True:
         with riding_out_an_outage():
             queue.sweep()
+            keys.rotate_if_due()
         time.sleep(queue.SWEEP_EVERY.total_seconds())
 
 

@@ -115,6 +115,7 @@ def _run(host: str, port: int, workers: int) -> None:
     local = (_EVERY_ADDRESS.get(host, host), port)
     url = f"{'https' if settings.TLS_CERTIFICATE else 'http'}://{authority(*local)}"
     environment = {"FORMWORK_INTERNAL_URL": f"http://{authority(*local)}", **os.environ}
+    environment["FORMWORK_ISSUER_URL"] = settings.ISSUER_URL or url
     web = _Child(["web", f"--host={host}", f"--port={port}"], environment)
     # It is stopped only once it has no run, and Celery's idle pool takes seconds more to wind down.
     worker = _Child(["worker", f"--workers={workers}"], environment, seconds_to_stop=1)

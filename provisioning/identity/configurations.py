@@ -10,7 +10,7 @@ from core.errors import Refused
 from core.identifiers import as_typed
 from provisioning.identity.inputs import CREDENTIAL_INPUTS
 
-_SWITCH = re.compile(r"TFC_(?:(\w+?)_PROVIDER|(VAULT_BACKED_[A-Z]+))_AUTH(?:_(\w+))?")
+_SWITCH = re.compile(r"TFC_(?:(\w+?)_PROVIDER_AUTH|VAULT_BACKED_[A-Z]+_AUTH(?!_TYPE))(?:_(\w+))?")
 _AUDIENCE = re.compile(r"TFC_WORKLOAD_IDENTITY_AUDIENCE(?:_(\w+))?")
 _RESERVED_TAG = "TYPE"
 
@@ -98,7 +98,7 @@ def switched_on(environment: Mapping[str, str], phase: str) -> list[Configuratio
                 "TFC_WORKLOAD_IDENTITY_AUDIENCE",
             ]
             raise Refused(message % {"name": name, "known": ", ".join(known)})
-        found.append(Configuration(environment, match[1], _tag(name, match[3]), phase))
+        found.append(Configuration(environment, match[1], _tag(name, match[2]), phase))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from engine.credential_files import CredentialFile, CredentialFiles
 from engine.values import Values
@@ -16,6 +17,9 @@ from provisioning.identity.vault import Session, Sessions
 class Credentials:
     environment: dict[str, str] = field(default_factory=dict)
     inputs: Values = field(default_factory=dict)
+    secrets: list[str] = field(default_factory=list)
+    # Of their files, if they have any.
+    folder: Path | None = None
 
 
 @dataclass
@@ -54,9 +58,14 @@ class Wanted:
         self, signer: Signer, files: CredentialFiles, sessions: Sessions, hide: Callable[[str], None]
     ) -> Credentials:
         """`hide` hears of each secret as soon as it exists, since the next step may fail and quote it."""
+        secrets: list[str] = []
+
+        def note(secret: str) -> None:
+            secrets.append(secret)
+            hide(secret)
 
         def token_for(audience: str) -> str:
-            hide(token := signer.token_for(audience))
+            note(token := signer.token_for(audience))
             return token
 
         environment = {name: token_for(audience) for name, audience in self._audiences.items()}
@@ -64,11 +73,9 @@ class Wanted:
         with_aliases = {each.target for each, _target in self._targets if each.tag}
         for each, target in self._targets:
             label = "-".join(filter(None, (each.target.lower(), each.tag)))
-            means = _Means(signer.claims["terraform_run_id"], label, files, sessions, hide)
-            provided, value = (
-                target.provide(token_for(target.audience), means),
-                inputs[CREDENTIAL_INPUTS[each.target]],
-            )
+            means = _Means(signer.claims["terraform_run_id"], label, files, sessions, note)
+            provided = target.provide(token_for(target.audience), means)
+            value = inputs[CREDENTIAL_INPUTS[each.target]]
             if each.tag:
                 value["aliases"][each.tag] = provided.fields
             else:
@@ -76,4 +83,4 @@ class Wanted:
             # Providers prefer the environment to files, so every alias would get the default's account.
             if each.target not in with_aliases:
                 environment |= provided.environment
-        return Credentials(environment, inputs)
+        return Credentials(environment, inputs, secrets, files.folder if self._targets else None)

@@ -32,17 +32,16 @@ def published() -> list[SigningKey]:
     return list(listed)
 
 
-def replaced_at(current: SigningKey) -> datetime:
-    """The first run after this gets the next key."""
-    return current.signs_from + LIFETIME
+def rotate_if_due() -> None:
+    """For the scheduler. It makes no keys for an installation that has never needed any."""
+    if SigningKey.objects.filter(stage=Stage.CURRENT, signs_from__lte=timezone.now() - LIFETIME).exists():
+        with transaction.atomic():
+            _fresh_key()
 
 
 @transaction.atomic
 def key_for_tokens(expire_at: datetime) -> SigningKey:
-    """Rotating by age happens here, so that a key never signs beyond its time, scheduler or not."""
-    current, following = _take_turn()
-    if timezone.now() >= replaced_at(current):
-        current = _promote(None, current, following)
+    current = _fresh_key()
     current.needed_until = max(expire_at + _LEEWAY, current.needed_until or expire_at)
     current.save(update_fields=["needed_until"])
     return current
@@ -73,6 +72,13 @@ def replace_all(actor: User) -> None:
     _take_turn()
     _withdraw(actor, SigningKey.objects.all())
     _take_turn()
+
+
+def _fresh_key() -> SigningKey:
+    """A key never signs beyond its time, even if the scheduler is down."""
+    current, following = _take_turn()
+    is_due = current.signs_from <= timezone.now() - LIFETIME
+    return _promote(None, current, following) if is_due else current
 
 
 def _take_turn() -> tuple[SigningKey, SigningKey]:

@@ -39,11 +39,15 @@ def prefix_for(organization_name: str, subject_name: str) -> str:
 def with_subject_names(projects: QuerySet[Project]) -> QuerySet[Any]:
     current = ProjectName.objects.filter(project=OuterRef("pk"), is_current=True).values("name")
     named = projects.annotate(subject_name=Coalesce(Subquery(current), F("pk")))
-    return named.select_related("organization").order_by("name", "pk")
+    return named.order_by("name", "pk")
 
 
 def subject_name_of(project: Project) -> str:
     return with_subject_names(Project.objects.filter(pk=project.pk)).get().subject_name
+
+
+def prefix_of(project: Project) -> str:
+    return prefix_for(project.organization.name, subject_name_of(project))
 
 
 def name_new_project(instance: Project, created: bool, **_signal: Any) -> None:

@@ -43,9 +43,9 @@ class Signer:
 
 def issuer() -> str:
     """Never a request's host, which the client chooses."""
-    if not settings.PUBLIC_URL:
+    if not settings.ISSUER_URL:
         raise Refused(_("Cloud credentials need an issuer. The operator must set FORMWORK_URL."))
-    return settings.PUBLIC_URL
+    return settings.ISSUER_URL
 
 
 def signer_for(workspace: Workspace, run_id: str, phase: str, expire_at: datetime) -> Signer:

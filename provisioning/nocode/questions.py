@@ -14,6 +14,7 @@ from engine.modules.schema import Input
 from engine.modules.types import Type
 from engine.programs import Program
 from engine.values import Values
+from provisioning.identity.inputs import is_credential_input
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.verdicts import faults_in
@@ -99,11 +100,14 @@ class Questionnaire:
 
     @cached_property
     def fixed(self) -> Values:
-        """An input that cannot change after creation keeps what it has, even if the admin fixes it."""
+        """An input that cannot change after creation keeps what it has, even if the admin fixes it.
+
+        A priority set outranks both.
+        """
         return {
             name: self._current(name) if self._is_locked(variable) else as_meant(variable.type, own["fixed"])
             for name, variable in self.version.schema.inputs.items()
-            if "fixed" in (own := self.settings.get(name, {}))
+            if "fixed" in (own := self.settings.get(name, {})) and name not in self._variables.enforced
         }
 
     @cached_property
@@ -112,7 +116,7 @@ class Questionnaire:
         asked = [
             self._question(variable)
             for name, variable in self.version.schema.inputs.items()
-            if name not in self.fixed and name not in self.supplied
+            if name not in self.fixed and name not in self.supplied and not is_credential_input(name)
         ]
         asked.sort(key=lambda question: self.settings.get(question.name, {}).get("order", float("inf")))
         return {question.name: question for question in asked}
@@ -121,7 +125,7 @@ class Questionnaire:
     def fingerprint(self) -> str:
         """Equal for two new orders exactly when their blank forms are."""
         supplied = [self._variables.set_by_admins, sorted(self._variables.set_in_environment)]
-        return values.dumps([self.version.pk, self.settings, supplied])
+        return values.dumps([self.version.pk, self.settings, supplied, sorted(self._variables.enforced)])
 
     def secrets_among(self, answers: Values) -> set[str]:
         return {name for name in answers if self._is_secret(self.version.schema.inputs[name])}
@@ -154,11 +158,7 @@ class Questionnaire:
         """`unreadable` names answers that the caller could not parse, and reports itself."""
         answers, hidden = self.settle(given), self.hidden(given)
         unreadable = set(unreadable) - hidden
-        faults = {
-            name: _("This is not one of the form's questions.")
-            for name in given
-            if name not in self.questions
-        }
+        faults = {name: self.why_not_asked(name) for name in given if name not in self.questions}
         for name in self.questions.keys() - hidden - unreadable:
             if fault := self._admins_objection(self.questions[name], given):
                 faults[name] = fault
@@ -167,12 +167,19 @@ class Questionnaire:
             name: value for name, value in self._variables.set_by_admins.items() if name in declared
         }
         skipped = {*unreadable, *self._variables.set_in_environment, *(faults.keys() & self.questions.keys())}
+        skipped |= set(filter(is_credential_input, declared))
         secrets = [answers[name] for name in self.secrets_among(answers)]
         masker = Masker([*self._variables.secrets, *secrets])
         found = faults_in(self.version, from_admins | answers, unreadable=skipped, program=self._program)
         for name, message in found.items():
             faults.setdefault(name, masker.mask(message))
         return Verdict(answers, faults)
+
+    def why_not_asked(self, name: str) -> str:
+        message = _("This is not one of the form's questions.")
+        if name in self.supplied and name in self.version.schema.inputs:
+            return f"{message} {_('An admin supplies its value.')}"
+        return message
 
     def own_fault(self, name: str, value: Any, *, is_secret: bool) -> str | None:
         """What is wrong with this answer, whatever the others are."""

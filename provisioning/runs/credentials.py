@@ -1,6 +1,7 @@
 """The cloud credentials of a running phase. They are made when it starts, and are never passed on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from django.utils.translation import gettext as _
 
@@ -13,16 +14,17 @@ from provisioning.runs.folders import RunFolder
 from provisioning.runs.models import Run
 from provisioning.runs.outages import persistently
 from provisioning.runs.recorder import Recorder
+from provisioning.runs.run_inputs import Inputs
 
 
-def check_before_planning(run: Run, environment: Mapping[str, str], given: Collection[str]) -> None:
+def check_before_planning(run: Run, inputs: Inputs) -> None:
     """The apply's variables too, so that nobody approves a plan that cannot be applied."""
-    filled = Wanted(environment, "plan").input_names
+    filled = Wanted(inputs.environment, "plan").input_names
     if not run.plan_only:
-        Wanted(environment, "apply")
+        Wanted(inputs.environment, "apply")
     switches = {name: f"TFC_{target}_PROVIDER_AUTH" for target, name in CREDENTIAL_INPUTS.items()}
     for name, declared in run.configuration.schema.inputs.items():
-        has_value = name in filled or name in given or f"TF_VAR_{name}" in environment
+        has_value = name in filled or name in inputs.values or f"TF_VAR_{name}" in inputs.environment
         if not is_credential_input(name) or not declared.required or has_value:
             continue
         if name in switches:
@@ -31,12 +33,18 @@ def check_before_planning(run: Run, environment: Mapping[str, str], given: Colle
         raise Refused(_("The module needs %(input)s, which Formwork does not provide.") % {"input": name})
 
 
-def issue(run: Run, environment: Mapping[str, str], recorder: Recorder, folder: RunFolder) -> Credentials:
+@contextmanager
+def credentials_for(
+    run: Run, environment: Mapping[str, str], recorder: Recorder, folder: RunFolder
+) -> Iterator[Credentials]:
     """The recorder's masker learns every secret among them."""
     wanted = Wanted(environment, recorder.phase)
-    if not wanted:
-        return Credentials()
+    credentials = _issue(run, wanted, recorder, folder) if wanted else Credentials()
+    with folder.keeping_vault_sessions():
+        yield credentials
 
+
+def _issue(run: Run, wanted: Wanted, recorder: Recorder, folder: RunFolder) -> Credentials:
     def hide(secret: str) -> None:
         recorder.masker = recorder.masker.also([secret])
 
@@ -44,4 +52,10 @@ def issue(run: Run, environment: Mapping[str, str], recorder: Recorder, folder: 
     signer = persistently(lambda: signer_for(run.workspace, run.pk, recorder.phase, recorder.deadline))
     # A cloud that refuses a token seldom says what it saw.
     recorder.see([f"Cloud identity: {signer.claims['sub']}"])
-    return wanted.issue(signer, CredentialFiles(folder.tree, subfolder), folder.vault_sessions, hide)
+    credentials = wanted.issue(signer, CredentialFiles(folder.tree, subfolder), folder.vault_sessions, hide)
+    if recorder.phase == "apply":
+        # For whoever takes over, and for the state backend, which hides outputs that hold a secret.
+        folder.masker = recorder.masker
+        leased = Run.objects.filter(pk=run.pk, token_digest=run.token_digest)
+        persistently(lambda: leased.update(secrets=[*run.secrets, *credentials.secrets]))
+    return credentials

@@ -14,6 +14,7 @@ from engine.jobs import Job
 from engine.limits import MEGABYTE
 from engine.masking import Masker
 from engine.root_module import is_plain
+from provisioning.identity.vault import Sessions
 
 _UNSAVED_STATE = "errored.tfstate"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -24,6 +25,7 @@ class RunFolder:
         self.path = _root() / run_id
         self.tree = self.path / "module"
         self.apply = Job(self.path / "apply")
+        self.vault_sessions = Sessions(self.path / "vault-sessions")
         self._lock: int | None = None
 
     def begin(self, lease: str) -> None:
@@ -67,6 +69,16 @@ class RunFolder:
     def masker(self, masker: Masker) -> None:
         (self.path / "secrets").write_text(values.dumps(masker.secrets), encoding="utf-8")
 
+    @contextmanager
+    def keeping_vault_sessions(self) -> Iterator[None]:
+        """They end with the block, unless the apply runs on for someone else to take over."""
+        try:
+            with self.vault_sessions.kept_alive():
+                yield
+        finally:
+            if not (self.apply.has_started and self.apply.is_running()):
+                self.vault_sessions.revoke()
+
     def unsaved_state(self, subfolder: str) -> Path | None:
         """What the engine leaves when it cannot reach the state backend."""
         path = self.tree / subfolder / _UNSAVED_STATE
@@ -76,6 +88,7 @@ class RunFolder:
         if self._lock is not None:
             for output in self.path.glob("*.out"):
                 Job(output).kill_if_running()
+            self.vault_sessions.revoke()
             _remove_tree(self.path)
         self.let_go()
 

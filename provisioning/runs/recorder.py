@@ -31,8 +31,8 @@ class Recorder:
         self.stopped = self.timed_out = False
         self.journal_has_gaps = self.disk_was_full = False
         self._leased = Run.objects.filter(pk=run.pk, token_digest=lease)
-        self._deadline = (run.apply_started_at or run.status_at) + timedelta(seconds=self.time_limit.get())
-        self._kill_at = self._deadline + timedelta(seconds=Limit.STOP_SECONDS.get())
+        self.deadline = (run.apply_started_at or run.status_at) + timedelta(seconds=self.time_limit.get())
+        self._kill_at = self.deadline + timedelta(seconds=Limit.STOP_SECONDS.get())
         self._log_room = Limit.LOG_BYTES.get()
         self._text: list[bytes] = []
         self._steps: list[events.Step] = []
@@ -53,7 +53,7 @@ class Recorder:
             self._save()
 
     def wants_stop(self) -> bool:
-        self.timed_out = timezone.now() > self._deadline
+        self.timed_out = timezone.now() > self.deadline
         self._note_a_full_disk()
         with riding_out_an_outage():
             requests = self._leased.values_list("stop_requested_at", "kill_requested_at").first()

@@ -34,7 +34,8 @@ def take_over(run_id: str) -> None:
             if folder.apply.has_started:
                 recorder.masker = folder.masker or persistently(lambda: inputs_of(run).masker)
                 persistently(lambda: _start_the_account_again(run, lease))
-                exit_code = folder.apply.follow(recorder)
+                with folder.keeping_vault_sessions():
+                    exit_code = folder.apply.follow(recorder)
                 if exit_code is not None:
                     record = partial(record, failure=Failed(exit_code, recorder.errors))
             has_applied = folder.apply.has_started and folder.apply.exit_code == 0
