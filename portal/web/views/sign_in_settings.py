@@ -90,7 +90,7 @@ def overview(request: Request, org: str) -> HttpResponse:
 def provider(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
     stored = rules.provider_of(organization)
-    shown = stored or IdentityProvider(domains=[request.user.email.rpartition("@")[2]])
+    shown = stored or IdentityProvider()
     initial = {name: getattr(shown, name) for name in ProviderForm.base_fields if name != "client_secret"}
     form = ProviderForm(posted(request), initial=initial | {"domains": ", ".join(shown.domains)})
     if stored is None:

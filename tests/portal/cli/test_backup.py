@@ -21,6 +21,7 @@ from tests.support.commands import refusal_of, script, succeeded
 from tests.support.databases import new_database
 from tests.support.portal import formwork, serving
 from tests.support.postgres_server import running_postgres
+from tests.support.signing_in import KEY as APP_KEY
 
 pytestmark = pytest.mark.slow
 KEY = {"FORMWORK_ENCRYPTION_KEYS": new_key()}
@@ -31,9 +32,11 @@ MANIFEST = "formwork-backup.json"
 FILL = f"""
     import random
     from django.core.management import call_command
+    from core.authentication.models import IdentityProvider
     from portal.cli.database import migrate
     from provisioning.runs.models import LogChunk, Run
     from tests.support.cast import Cast, client_of
+    from tests.support.signing_in import add_app
     migrate()
     cast = Cast()
     cast.offer()
@@ -41,6 +44,8 @@ FILL = f"""
     cast.set(cast.project, "password", {SECRET!r}, sensitive=True)
     run = cast.order({{"title": "レポート\\n'\\\\"}})
     Run.objects.update(status="apply_queued")
+    IdentityProvider.objects.create(organization=cast.organization, client_secret={SECRET!r})
+    add_app(cast.viewer)
     for size in (0, 10, 200_000, 10):
         LogChunk.objects.create(run=run, phase="plan", text=random.Random(size).randbytes(size))
     print(client_of(cast.owner).session.session_key)
@@ -78,7 +83,7 @@ def backup(original):
 
 
 def test_a_backup_holds_no_key_secret_session_or_uncommitted_change_and_says_so(original, backup):
-    absent = [*KEY.values(), SECRET, "not committed"]
+    absent = [*KEY.values(), SECRET, APP_KEY, "not committed"]
     absent += [(original / name).read_text().strip() for name in ("session", "data/secret.key")]
     assert [text for text in absent if text.encode() in backup.read_bytes()] == []
     assert b"owner@example.com" in backup.read_bytes()
@@ -96,6 +101,7 @@ def test_a_restore_brings_back_every_row_migrates_forward_and_ends_the_queued_ap
         *("core_installation", "runs_run"),
     }
     assert len(after["runs_logchunk"]) == 4
+    assert len(after["mfa_authenticator"]) == len(after["authentication_factorsecret"]) == 2
     assert len(after["django_migrations"]) > len(before["django_migrations"])
     assert "canceled" in after["runs_run"].copy().pop()
 
