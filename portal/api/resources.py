@@ -22,7 +22,7 @@ class Link(serializers.Field):
     """A relationship, which `include` can follow.
 
     `find(row, actor)` gives what the actor may see of it. Without one it is the row's foreign key.
-    If it is `keyed`, the row has the id at hand all the same.
+    If it is `keyed`, the row has the id at hand all the same. `or_to` is a second type that it can have.
     """
 
     def __init__(
@@ -32,9 +32,10 @@ class Link(serializers.Field):
         *,
         many: bool = False,
         keyed: bool = False,
+        or_to: str = "",
     ) -> None:
         super().__init__(read_only=True, source="*")
-        self.to, self.find, self.many, self.keyed = to, find, many, keyed
+        self.to, self.find, self.many, self.keyed, self.or_to = to, find, many, keyed, or_to
 
     def rows(self, row: Any) -> list[Any]:
         found = self.find(row, self.parent.actor) if self.find else getattr(row, self.field_name)

@@ -37,13 +37,15 @@ class VariableResource(Resource):
     created_at = serializers.DateTimeField()
     configurable = Link("workspaces", lambda variable, actor: variable.workspace)
     workspace = Link("workspaces")
+    varset = Link("varsets", lambda variable, actor: variable.variable_set)
 
     def get_value(self, variable: Variable) -> str | None:
         return None if variable.sensitive else variable.text
 
     def links(self, variable: Variable) -> dict[str, str]:
-        workspace = variable.workspace_id
-        return {"self": f"/api/v2/workspaces/{workspace}/vars/{variable.pk}"} if workspace else {}
+        if variable.variable_set_id:
+            return {"self": f"/api/v2/varsets/{variable.variable_set_id}/relationships/vars/{variable.pk}"}
+        return {"self": f"/api/v2/workspaces/{variable.workspace_id}/vars/{variable.pk}"}
 
 
 class Literal(Text):
@@ -98,16 +100,21 @@ def list_own(request: Request, pk: str) -> list[Variable]:
 
 
 @operation(
-    "List a workspace's variables with those it inherits", returns=VariableResource, many=True, paged=False
+    "List the variables that win in a workspace, from its own and its sets",
+    returns=VariableResource,
+    many=True,
+    paged=False,
 )
 def list_all(request: Request, pk: str) -> list[Variable]:
     workspace = workspace_with(request, pk, Action.MANAGE)
-    own = _own(request.user, workspace)
-    if not can(request.user, Action.ADMINISTER, workspace):
-        return own
-    taken = {(item.category, item.key) for item in own}
-    inherited = effective(workspace.project).variables
-    return own + [item for item in inherited if (item.category, item.key) not in taken]
+    answers = {item.key: item for item in _own(request.user, workspace) if item.is_answer}
+    values = effective(
+        workspace.project, workspace, answers={key: item.value for key, item in answers.items()}
+    )
+    is_admin = can(request.user, Action.ADMINISTER, workspace)
+    winners = [answers[item.key] if item.is_answer else item for item in values.variables]
+    shown = [item for item in winners if is_admin or item.is_answer]
+    return sorted(shown, key=lambda item: (not item.is_answer, item.variable_set_id is not None))
 
 
 @operation(

@@ -187,7 +187,7 @@ def _check_removal(questionnaire: Questionnaire, key: str) -> None:
 
 def _require_asked(questionnaire: Questionnaire, key: str) -> None:
     if key not in questionnaire.questions:
-        raise AnswersRefused({key: _("This is not one of the form's questions.")})
+        raise AnswersRefused({key: questionnaire.why_not_asked(key)})
     if questionnaire.questions[key].input.ephemeral:
         raise AnswersRefused({key: _("This input is never stored. Send it with each run's own variables.")})
 

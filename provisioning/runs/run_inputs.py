@@ -1,13 +1,13 @@
 """What a run is given: its values, its environment and its engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from engine.masking import Masker
 from engine.programs import Program
 from engine.values import Values
 from provisioning.runs.models import Run
 from provisioning.variables.models import Category
-from provisioning.variables.precedence import effective
+from provisioning.variables.precedence import Effective, effective
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import Workspace
 
@@ -18,21 +18,20 @@ class Inputs:
     ephemeral: set[str]
     environment: dict[str, str]
     masker: Masker
+    # For the plan's log.
+    warnings: list[str] = field(default_factory=list)
 
 
 def inputs_of(run: Run) -> Inputs:
     workspace, declared = run.workspace, run.configuration.schema.inputs
-    variables = effective(
-        workspace.project, workspace, answers=run.answers, secret_answers=run.secret_answers
-    )
+    variables = variables_of(run)
     ranked, environment = variables.of(Category.TERRAFORM), variables.of(Category.ENVIRONMENT)
     if run.configuration.is_upload:
-        # As in HCP Terraform, the variables of an ordinary run outrank all others.
-        ranked |= run.answers
         facts = _facts_about(run)
         environment |= facts | {f"TF_VAR_{name}": fact for name, fact in facts.items()}
     given = {name: value for name, value in ranked.items() if run.configuration.declares(name)}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
+    hidden += variables.overridden_secrets
     # A secret that has been replaced is still in state, and so in the next plan.
     state = workspace.current_state()
     return Inputs(
@@ -40,7 +39,31 @@ def inputs_of(run: Run) -> Inputs:
         ephemeral={name for name, item in declared.items() if item.ephemeral},
         environment=environment,
         masker=Masker(variables.secrets + hidden + (state.secrets if state else [])),
+        warnings=_warnings(variables),
     )
+
+
+def variables_of(run: Run) -> Effective:
+    """What an ordinary run is sent outranks the workspace's variables, and a form's answers do not."""
+    answers, run_values = ({}, run.answers) if run.configuration.is_upload else (run.answers, {})
+    return effective(
+        run.workspace.project,
+        run.workspace,
+        answers=answers,
+        run_values=run_values,
+        secret_answers=run.secret_answers,
+    )
+
+
+def _warnings(variables: Effective) -> list[str]:
+    return [
+        f'Warning: The value given for "{loser.key}" is ignored. '
+        f'The priority variable set "{winner.variable_set}" sets it.'
+        for winner in variables.variables
+        if winner.has_priority
+        for loser in variables.overridden.get(winner.slot, [])
+        if loser.is_answer
+    ]
 
 
 def _facts_about(run: Run) -> dict[str, str]:

@@ -2,6 +2,7 @@ from typing import Self
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Lower
 from django.utils.translation import gettext_lazy as _
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
@@ -10,8 +11,7 @@ from core.roles import Action
 from engine import values
 from provisioning.workspaces.models import Workspace
 
-Scope = Organization | Project | Workspace
-KEY_LENGTH = 255
+KEY_LENGTH = SET_NAME_LENGTH = 255
 
 
 class Category(models.TextChoices):
@@ -19,21 +19,88 @@ class Category(models.TextChoices):
     ENVIRONMENT = "env", _("Environment variable")
 
 
+class VariableSetQuerySet(models.QuerySet["VariableSet"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        """Its owner's admins change it. Admins of a project that it reaches may read it."""
+        projects = Project.objects.permitted(actor, Action.ADMINISTER)
+        allowed = Q(organization__in=Organization.objects.permitted(actor, Action.ADMINISTER))
+        allowed |= Q(project__in=projects)
+        if action is Action.VIEW:
+            on_projects = VariableSet.projects.through.objects.filter(project__in=projects)
+            on_workspaces = VariableSet.workspaces.through.objects.filter(workspace__project__in=projects)
+            allowed |= Q(is_global=True, organization__in=projects.values("organization"))
+            allowed |= Q(pk__in=on_projects.values("variableset"))
+            allowed |= Q(pk__in=on_workspaces.values("variableset"))
+        return self.filter(allowed)
+
+
+class VariableSet(Record):
+    """Variables that are shared. It belongs to `project` if it has one, and otherwise to the organization."""
+
+    id_prefix = "varset"
+    updated_at = models.DateTimeField(auto_now=True)
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="variable_sets")
+    project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="own_variable_sets")
+    name = models.CharField(max_length=SET_NAME_LENGTH)
+    description = models.CharField(max_length=500, blank=True)
+    is_global = models.BooleanField(default=False)
+    is_priority = models.BooleanField(default=False)
+    # Holds what is set on its owner directly, and so always applies to the whole of its owner.
+    is_default = models.BooleanField(default=False)
+    projects = models.ManyToManyField(Project, related_name="variable_sets")
+    workspaces = models.ManyToManyField(Workspace, related_name="variable_sets")
+
+    objects = VariableSetQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name", "created_at"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(project=None) | Q(is_global=False), name="project_set_is_not_global"
+            ),
+            # Only sets of one owner can tie, and their names settle it.
+            models.UniqueConstraint(
+                "organization", Lower("name"), condition=Q(project=None), name="organization_set_name"
+            ),
+            models.UniqueConstraint("project", Lower("name"), name="project_set_name"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def owner(self) -> Organization | Project:
+        return self.project or self.organization
+
+
+# An organization or a project stands for its default set.
+Scope = Organization | Project | Workspace | VariableSet
+
+
 class VariableQuerySet(models.QuerySet["Variable"]):
     def permitted(self, actor: User, action: Action) -> Self:
         return self.filter(
-            Q(organization__in=Organization.objects.permitted(actor, Action.ADMINISTER))
-            | Q(project__in=Project.objects.permitted(actor, Action.ADMINISTER))
+            Q(variable_set__in=VariableSet.objects.permitted(actor, action))
             | Q(workspace__in=Workspace.objects.permitted(actor, Action.ADMINISTER))
+        )
+
+    def held_by(self, scope: Scope) -> Self:
+        if isinstance(scope, Workspace):
+            return self.filter(workspace=scope)
+        if isinstance(scope, VariableSet):
+            return self.filter(variable_set=scope)
+        return self.filter(
+            variable_set__is_default=True,
+            variable_set__organization=organization_of(scope),
+            variable_set__project=scope if isinstance(scope, Project) else None,
         )
 
 
 class Variable(Record):
-    """Belongs to exactly one of an organization, a project and a workspace."""
+    """Belongs to either a set or a workspace."""
 
     id_prefix = "var"
-    organization = models.ForeignKey(Organization, models.CASCADE, null=True, related_name="variables")
-    project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="variables")
+    variable_set = models.ForeignKey(VariableSet, models.CASCADE, null=True, related_name="variables")
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, related_name="variables")
     category = models.CharField(max_length=20, choices=Category.choices)
     key = models.CharField(max_length=KEY_LENGTH)
@@ -53,14 +120,11 @@ class Variable(Record):
         ordering = ["-category", "key"]
         constraints = [
             models.CheckConstraint(
-                condition=Q(organization__isnull=False, project=None, workspace=None)
-                | Q(organization=None, project__isnull=False, workspace=None)
-                | Q(organization=None, project=None, workspace__isnull=False),
-                name="variable_has_one_scope",
+                condition=Q(variable_set=None) ^ Q(workspace=None), name="variable_has_one_holder"
             ),
             *(
-                models.UniqueConstraint(fields=[scope, "category", "key"], name=f"{scope}_variable_key")
-                for scope in ("organization", "project", "workspace")
+                models.UniqueConstraint(fields=[holder, "category", "key"], name=f"{holder}_variable_key")
+                for holder in ("workspace", "variable_set")
             ),
         ]
 
@@ -68,10 +132,24 @@ class Variable(Record):
         return self.key
 
     @property
+    def holder(self) -> Workspace | VariableSet:
+        holder = self.workspace or self.variable_set
+        assert holder is not None
+        return holder
+
+    @property
     def scope(self) -> Scope:
-        scope = self.workspace or self.project or self.organization
-        assert scope is not None
-        return scope
+        holder = self.holder
+        return holder.owner if isinstance(holder, VariableSet) and holder.is_default else holder
+
+    @property
+    def slot(self) -> tuple[str, str]:
+        """Variables conflict when this is equal."""
+        return self.category, self.key
+
+    @property
+    def has_priority(self) -> bool:
+        return self.variable_set is not None and self.variable_set.is_priority
 
     @property
     def text(self) -> str:

@@ -1,12 +1,16 @@
 """Which value a run gets when several are set."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+from django.db.models import Q
 
 from core.models import Project
 from engine.values import Values
 from provisioning.variables.models import Category, Variable
+from provisioning.variables.reach import Applied, sets_for
 from provisioning.workspaces.models import Workspace
 
 _INPUT_PREFIX = "TF_VAR_"
@@ -15,6 +19,10 @@ _INPUT_PREFIX = "TF_VAR_"
 @dataclass(frozen=True)
 class Effective:
     variables: list[Variable]
+    # By the winner's `slot`, strongest first.
+    overridden: dict[tuple[str, str], list[Variable]] = field(default_factory=dict)
+    # Strongest first.
+    sets: list[Applied] = field(default_factory=list)
 
     def of(self, category: Category) -> Values:
         return {variable.key: variable.value for variable in self.variables if variable.category == category}
@@ -22,6 +30,10 @@ class Effective:
     @property
     def secrets(self) -> list[Any]:
         return [variable.value for variable in self.variables if variable.sensitive]
+
+    @property
+    def overridden_secrets(self) -> list[Any]:
+        return [loser.value for losers in self.overridden.values() for loser in losers if loser.sensitive]
 
     @property
     def set_by_admins(self) -> Values:
@@ -33,12 +45,20 @@ class Effective:
     @property
     def set_in_environment(self) -> set[str]:
         """Inputs given as TF_VAR_name, unless a Terraform variable outranks them."""
-        names = {
-            key.removeprefix(_INPUT_PREFIX)
-            for key in self.of(Category.ENVIRONMENT)
-            if key.startswith(_INPUT_PREFIX)
-        }
-        return names - self.of(Category.TERRAFORM).keys()
+        names = {input_of(variable) for variable in self.variables if variable.category != Category.TERRAFORM}
+        return names - {""} - self.of(Category.TERRAFORM).keys()
+
+    @cached_property
+    def enforced(self) -> set[str]:
+        """Inputs that a priority set decides."""
+        return {input_of(variable) for variable in self.variables if variable.has_priority} - {""}
+
+
+def input_of(variable: Variable) -> str:
+    """The name of the module input that it would fill, if any."""
+    if variable.category == Category.TERRAFORM:
+        return variable.key
+    return variable.key.removeprefix(_INPUT_PREFIX) if variable.key.startswith(_INPUT_PREFIX) else ""
 
 
 def effective(
@@ -47,24 +67,64 @@ def effective(
     *,
     answers: Values | None = None,
     secret_answers: Collection[str] = (),
+    run_values: Values | None = None,
 ) -> Effective:
-    """Weakest first: organization, project, the form's answers, an admin's workspace variables.
+    """Strongest first: priority sets, a run's own values, workspace variables, answers, other sets.
 
     `answers` stands in for the answers stored on the workspace, for a run that wants different ones.
+    `secret_answers` names the secrets among them and among `run_values`. It takes at most two queries.
     """
-    stored = workspace.variables.all() if workspace else Variable.objects.none()
-    own = list(stored if answers is None else stored.filter(is_answer=False))
-    if answers is not None:
-        wanted = [
-            Variable(
-                category=Category.TERRAFORM,
-                key=key,
-                value=value,
-                sensitive=key in secret_answers,
-                is_answer=True,
-            )
-            for key, value in answers.items()
-        ]
-        own = wanted + own
-    ranked = [*project.organization.variables.all(), *project.variables.all(), *own]
-    return Effective(list({(variable.category, variable.key): variable for variable in ranked}.values()))
+    applied = sets_for(project, workspace)
+    in_sets, own = _stored(applied, workspace, with_answers=answers is None)
+    ranked = [
+        *(variable for variable in in_sets if variable.has_priority),
+        *_unsaved(run_values or {}, secret_answers),
+        *own,
+        *_unsaved(answers or {}, secret_answers),
+        *(variable for variable in in_sets if not variable.has_priority),
+    ]
+    rivals: dict[tuple[str, str], list[Variable]] = {}
+    for variable in ranked:
+        rivals.setdefault(_contested_slot(variable, rivals), []).append(variable)
+    return Effective(
+        [winner for winner, *_losers in rivals.values()],
+        {slot: losers for slot, (_winner, *losers) in rivals.items() if losers},
+        applied,
+    )
+
+
+def _contested_slot(variable: Variable, stronger: dict[tuple[str, str], list[Variable]]) -> tuple[str, str]:
+    """The engine prefers any Terraform variable to TF_VAR_name, so a priority one must keep them from it."""
+    if variable.category == Category.TERRAFORM and variable.slot not in stronger:
+        in_environment = stronger.get((Category.ENVIRONMENT, _INPUT_PREFIX + variable.key))
+        if in_environment and in_environment[0].has_priority:
+            return in_environment[0].slot
+    return variable.slot
+
+
+def _stored(
+    applied: list[Applied], workspace: Workspace | None, *, with_answers: bool
+) -> tuple[list[Variable], list[Variable]]:
+    """Those of the sets, strongest first, and the workspace's own."""
+    by_set: dict[str | None, list[Variable]] = {way.variable_set.pk: [] for way in applied}
+    if applied or workspace:
+        wanted = Q(variable_set__in=list(by_set))
+        if workspace:
+            wanted |= Q(workspace=workspace) if with_answers else Q(workspace=workspace, is_answer=False)
+        # Terraform variables come first, so within one set they outrank TF_VAR_name.
+        for variable in Variable.objects.filter(wanted):
+            by_set.setdefault(variable.variable_set_id, []).append(variable)
+    own = by_set.pop(None, [])
+    for variable in own:
+        variable.workspace = workspace
+    for way in applied:
+        for variable in by_set[way.variable_set.pk]:
+            variable.variable_set = way.variable_set
+    return [variable for variables in by_set.values() for variable in variables], own
+
+
+def _unsaved(given: Values, secret: Collection[str]) -> list[Variable]:
+    return [
+        Variable(category=Category.TERRAFORM, key=key, value=value, sensitive=key in secret, is_answer=True)
+        for key, value in given.items()
+    ]

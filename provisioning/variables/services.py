@@ -1,5 +1,5 @@
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -16,7 +16,8 @@ from engine.errors import EngineError
 from engine.limits import Limit
 from engine.modules.constants import evaluate
 from engine.process import is_reserved
-from provisioning.variables.models import KEY_LENGTH, Category, Scope, Variable, organization_of
+from provisioning.variables import sets
+from provisioning.variables.models import KEY_LENGTH, Category, Scope, Variable, VariableSet, organization_of
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import require_live, take_turn
 
@@ -59,24 +60,47 @@ def set_variable(
     key = clean_key(category, key)
     parsed = None if value is None else parse_value(category, value, hcl)
     with transaction.atomic():
-        variable = scope.variables.filter(category=category, key=key).first()
+        holder = _turn_of(scope)
+        variable = holder.variables.filter(category=category, key=key).first()
         if variable is None:
-            variable = scope.variables.create(category=category, key=key, value="")
+            variable = holder.variables.create(category=category, key=key, value="")
         if value is not None:
             variable.value, variable.hcl, variable.source = parsed, hcl, value.encode() if hcl else None
         variable.sensitive |= sensitive
         variable.description, variable.is_answer = description, False
         variable.save()
-        audit.record(actor, organization_of(scope), "variable.set", scope, key=key, category=category)
+        _record(actor, "variable.set", variable)
     return variable
 
 
 def save_variable(actor: User, variable: Variable, sent: Sent) -> Variable:
-    """Add a variable to a workspace, or change one, its key included. It never replaces another."""
-    workspace = variable.workspace
-    assert workspace is not None
-    require(actor, Action.ADMINISTER, workspace)
-    require_live(workspace)
+    """Add a variable to a workspace or a set, or change one, its key included. It never replaces another."""
+    require(actor, Action.ADMINISTER, variable.holder)
+    if variable.workspace:
+        require_live(variable.workspace)
+    former_key = variable.key
+    _fill(variable, sent)
+    with transaction.atomic():
+        _store(actor, variable, sent, former_key)
+    return variable
+
+
+def save_set_with(
+    actor: User, variable_set: VariableSet, wanted: sets.Wanted, added: Sequence[Sent]
+) -> VariableSet:
+    """Create or change a set and add these variables to it, or do none of it."""
+    require(actor, Action.ADMINISTER, variable_set.owner)
+    filled = [_fill(Variable(), sent) for sent in added]
+    with transaction.atomic():
+        saved = sets.save_set(actor, variable_set, wanted)
+        for variable, sent in zip(filled, added, strict=True):
+            variable.variable_set = saved
+            _store(actor, variable, sent)
+    return saved
+
+
+def _fill(variable: Variable, sent: Sent) -> Variable:
+    """Reading HCL can start the engine, so this comes before the transaction."""
     category = Category(sent.category or variable.category or Category.TERRAFORM)
     key = clean_key(category, variable.key if sent.key is None else sent.key)
     require_value_to_move(variable, sent)
@@ -84,20 +108,34 @@ def save_variable(actor: User, variable: Variable, sent: Sent) -> Variable:
     hcl = category == Category.TERRAFORM and (variable.hcl if sent.hcl is None else sent.hcl)
     text = (variable.text if variable.pk else "") if sent.value is None else sent.value
     variable.value, variable.source = parse_value(category, text, hcl), text.encode() if hcl else None
-    renamed = {"was": variable.key} if variable.pk and key != variable.key else {}
     variable.category, variable.key, variable.hcl = category, key, hcl
     variable.sensitive |= bool(sent.sensitive)
     variable.description = variable.description if sent.description is None else sent.description
-    with transaction.atomic():
-        others = take_turn(workspace).variables
-        if variable.pk and not others.filter(pk=variable.pk).exists():
-            raise NotPermitted
-        if others.filter(category=category, key=key).exclude(pk=variable.pk).exists():
-            raise key_is_taken(key)
-        variable.save(update_fields=_told_columns(sent) if variable.pk else None)
-        detail = {"key": key, "category": category, **renamed}
-        audit.record(actor, workspace.organization, "variable.set", workspace, **detail)
     return variable
+
+
+def _store(actor: User, variable: Variable, sent: Sent, former_key: str = "") -> None:
+    others = _turn_of(variable.holder).variables
+    if variable.pk and not others.filter(pk=variable.pk).exists():
+        raise NotPermitted
+    if others.filter(category=variable.category, key=variable.key).exclude(pk=variable.pk).exists():
+        raise key_is_taken(variable.key)
+    renamed = {"was": former_key} if variable.pk and former_key != variable.key else {}
+    variable.save(update_fields=_told_columns(sent) if variable.pk else None)
+    _record(actor, "variable.set", variable, **renamed)
+
+
+def _turn_of(scope: Scope) -> Workspace | VariableSet:
+    if isinstance(scope, Workspace):
+        return take_turn(scope)
+    own = sets.take_turn(scope) if isinstance(scope, VariableSet) else sets.default_set(scope)
+    own.save(update_fields=["updated_at"])
+    return own
+
+
+def _record(actor: User, action: str, variable: Variable, **detail: str) -> None:
+    scope, named = variable.scope, {"key": variable.key, "category": variable.category}
+    audit.record(actor, organization_of(scope), action, scope, **named, **detail)
 
 
 def _told_columns(sent: Sent) -> list[str]:
@@ -126,8 +164,8 @@ def delete_variable(actor: User, variable: Variable) -> None:
     require(actor, Action.ADMINISTER, variable)
     if variable.is_answer:
         raise Refused(_("This value is an answer in the form. Use “Change” to alter it."))
-    scope, detail = variable.scope, {"key": variable.key, "category": variable.category}
-    audit.record(actor, organization_of(scope), "variable.delete", scope, **detail)
+    _turn_of(variable.holder)
+    _record(actor, "variable.delete", variable)
     variable.delete()
 
 

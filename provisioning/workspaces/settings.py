@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import can, require
 from core.errors import NotPermitted, Refused
 from core.identifiers import as_typed
 from core.models import Project, User
@@ -63,6 +63,16 @@ def move_to(actor: User, workspace: Workspace, project: Project) -> None:
         raise NotPermitted
     if take_turn(workspace).runs.unfinished().exists():
         raise Refused(_("A run is in progress. Let it finish, or cancel it, first."), field="project")
+    binding = workspace.project.variable_sets.filter(project=None, is_priority=True)
+    if binding.exclude(projects=project).exclude(workspaces=workspace).exists() and not can(
+        actor, Action.ADMINISTER, workspace.organization
+    ):
+        message = _(
+            "A priority variable set would stop applying, so only an organization's admin can move it."
+        )
+        raise Refused(message, field="project")
+    # The old project's own sets stay behind.
+    workspace.variable_sets.remove(*workspace.variable_sets.exclude(project=None))
     Workspace.objects.filter(pk=workspace.pk).update(project=project)
     audit.record(actor, workspace.organization, "workspace.move", workspace, project=project.name)
 

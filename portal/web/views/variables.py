@@ -1,4 +1,6 @@
-"""The same pages for an organization's, a project's and a workspace's variables."""
+"""The same pages for the variables of an organization, a project, a workspace and a set."""
+
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -20,8 +22,8 @@ from portal.web.forms import Form, posted, text_area
 from portal.web.pages import Request, organization_named, page
 from portal.web.views.workspaces import workspace_page
 from provisioning.variables import services
-from provisioning.variables.models import Category, Scope, Variable, organization_of
-from provisioning.variables.precedence import effective
+from provisioning.variables.models import Category, Scope, Variable, VariableSet, organization_of
+from provisioning.variables.precedence import Effective, effective
 from provisioning.workspaces.models import Workspace
 
 
@@ -64,44 +66,52 @@ class VariableForm(Form):
 def of_organization(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
     form = VariableForm(posted(request))
-    return _save(request, organization, form) or page(
+    return save_posted(request, organization, form) or page(
         request,
         "variables/organization.html",
         organization,
         form=form,
-        variables=organization.variables.all(),
+        variables=Variable.objects.held_by(organization),
     )
 
 
 def of_project(request: Request, pk: str) -> HttpResponse:
     project = find(Project, request.user, Action.ADMINISTER, pk=pk)
     form = VariableForm(posted(request))
-    inherited = [variable for variable in effective(project).variables if variable.project_id is None]
-    return _save(request, project, form) or page(
+    return save_posted(request, project, form) or page(
         request,
         "variables/project.html",
         project.organization,
         project=project,
         form=form,
-        variables=project.variables.all(),
-        inherited=inherited,
+        **_listed(project, effective(project)),
     )
 
 
 def of_workspace(request: Request, pk: str) -> HttpResponse:
     workspace = find(Workspace, request.user, Action.ADMINISTER, pk=pk)
     form = VariableForm(posted(request))
-    inherited = [
-        item for item in effective(workspace.project, workspace).variables if item.workspace_id is None
-    ]
-    return _save(request, workspace, form) or workspace_page(
+    return save_posted(request, workspace, form) or workspace_page(
         request,
         "variables/workspace.html",
         workspace,
         form=form,
-        variables=workspace.variables.all(),
-        inherited=inherited,
+        **_listed(workspace, effective(workspace.project, workspace)),
     )
+
+
+def _listed(scope: Project | Workspace, in_effect: Effective) -> dict[str, Any]:
+    """Its own variables, each with the one that overrides it if any does, and those that it inherits."""
+    own = list(Variable.objects.held_by(scope))
+    winners = {
+        loser.pk: winner
+        for winner in in_effect.variables
+        for loser in in_effect.overridden.get(winner.slot, [])
+    }
+    for variable in own:
+        variable.overridden_by = winners.get(variable.pk)  # type: ignore[attr-defined]
+    held = set(own)
+    return {"variables": own, "inherited": [item for item in in_effect.variables if item not in held]}
 
 
 def edit(request: Request, pk: str) -> HttpResponse:
@@ -116,7 +126,7 @@ def edit(request: Request, pk: str) -> HttpResponse:
         form.fields[name].disabled = True
     if variable.sensitive:
         form.fields["value"].help_text = _("A value is saved. Leave this empty to keep it.")
-    return _save(request, variable.scope, form) or page(
+    return save_posted(request, variable.scope, form) or page(
         request,
         "forms/page.html",
         organization_of(variable.scope),
@@ -135,13 +145,15 @@ def delete(request: Request, pk: str) -> HttpResponse:
     return redirect(_list_url(variable.scope))
 
 
-def _save(request: Request, scope: Scope, form: VariableForm) -> HttpResponse | None:
+def save_posted(request: Request, scope: Scope, form: VariableForm) -> HttpResponse | None:
     if not form.is_bound:
         return None
     seal, is_valid, cleaned = Seal(request.user.pk, request.path), form.is_valid(), form.cleaned_data
     sealed = cleaned.pop("sealed", "")
     typed = cleaned.get("value") or (seal.open("value", sealed) if sealed else "")
-    same_key = scope.variables.filter(category=cleaned.get("category"), key=as_typed(cleaned.get("key", "")))
+    same_key = Variable.objects.held_by(scope).filter(
+        category=cleaned.get("category"), key=as_typed(cleaned.get("key", ""))
+    )
     replaces_secret = same_key.filter(sensitive=True).exists()
     is_secret = replaces_secret or cleaned.get("sensitive")
     if is_valid and is_secret and not (typed or replaces_secret):
@@ -161,6 +173,8 @@ def _save(request: Request, scope: Scope, form: VariableForm) -> HttpResponse | 
 
 
 def _list_url(scope: Scope) -> str:
+    if isinstance(scope, VariableSet):
+        return reverse("variable_set", args=[scope.pk])
     if isinstance(scope, Organization):
         return reverse("organization_variables", args=[scope.name])
     return reverse(
