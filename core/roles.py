@@ -25,6 +25,8 @@ class Action(Enum):
     APPROVE = auto()
     # Only of a run: read its page, as whoever may view it, approve it or help with it.
     REVIEW = auto()
+    # Only of a policy set's outcome, and by team: let a plan past its failure.
+    OVERRIDE = auto()
     # Variables, state, locks, access and settings.
     ADMINISTER = auto()
 

@@ -25,7 +25,16 @@ _EMPTY_INPUT = values.dumps(
             "planned_values": {"root_module": {}},
             "configuration": {"root_module": {}},
         },
-        "run": {"is_destroy": False, "variables": {}, "workspace": {"name": "", "tags": []}},
+        "run": {
+            **dict.fromkeys(("id", "created_by", "message"), ""),
+            **dict.fromkeys(("is_destroy", "refresh", "refresh_only", "speculative"), False),
+            **{key: [] for key in ("replace_addrs", "target_addrs")},
+            "created_at": "2000-01-01T00:00:00.000Z",
+            "variables": {},
+            "organization": {"name": ""},
+            "project": {"id": "", "name": ""},
+            "workspace": {"id": "", "name": "", "description": "", "auto_apply": False, "tags": []},
+        },
     }
 ).encode()
 

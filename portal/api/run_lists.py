@@ -11,18 +11,19 @@ from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.resources import Link, Resource
 from portal.api.routing import listed, operation, route
-from portal.api.run_resource import RunResource
+from portal.api.run_resource import AWAITING_OVERRIDE, RunResource
 from portal.api.workspace_resource import workspace_with
-from provisioning.runs.models import DESTROYING, FINISHED, RUNNING, Run, Status
+from provisioning.runs.models import DESTROYING, FINISHED, RUNNING, Awaits, Run, Status
 
 _FILTERS = [
     *("filter[status]", "filter[status_group]", "filter[source]", "filter[operation]"),
     *("filter[workspace_names]", "search[user]", "search[basic]"),
 ]
 _SAVED = Q(status=Status.PLANNED, save_plan=True, confirmed_by=None)
+_STOPPED = Q(status=Status.PLANNED, awaits=Awaits.OVERRIDE)
 _CHOICES = {
-    "filter[status]": {status: Q(status=status) & ~_SAVED for status in Status.values}
-    | {"planned_and_saved": _SAVED},
+    "filter[status]": {status: Q(status=status) & ~_SAVED & ~_STOPPED for status in Status.values}
+    | {"planned_and_saved": _SAVED & ~_STOPPED, AWAITING_OVERRIDE: _STOPPED},
     "filter[status_group]": {
         "final": Q(status__in=FINISHED),
         "non_final": ~Q(status__in=FINISHED),

@@ -8,15 +8,27 @@ from rest_framework import serializers
 
 from core.roles import Action
 from portal.api.resources import Constant, Link, Resource, in_order, nothing
-from provisioning.runs import queue, services
-from provisioning.runs.models import RUNNING, Run, Status
+from provisioning.policies.models import SetOutcome
+from provisioning.runs import policy_checks, queue, services
+from provisioning.runs.models import RUNNING, Awaits, Run, Status
 
 _ACTIONS = (Action.MANAGE, Action.DECIDE, Action.ADMINISTER)
+AWAITING_OVERRIDE = "post_plan_awaiting_decision"
 as_time = serializers.DateTimeField().to_representation
 
 
 def status_of(run: Run) -> str:
+    if run.status == Status.PLANNED and run.awaits == Awaits.OVERRIDE:
+        return AWAITING_OVERRIDE
     return "planned_and_saved" if run.is_saved_plan else run.status
+
+
+def with_policy_stages(runs: list[Run]) -> list[Run]:
+    """A CLI asks for a run's stages once, before there is a plan, so they are promised in advance."""
+    judged = SetOutcome.objects.filter(run_id__in=[run.pk for run in runs]).values_list("run_id", flat=True)
+    sets = policy_checks.sets_by_run([run for run in runs if not run.is_finished])
+    ids = {*judged, *filter(sets.get, sets)}
+    return [run for run in runs if run.pk in ids]
 
 
 class RunResource(Resource):
@@ -50,7 +62,7 @@ class RunResource(Resource):
     apply = Link("applies", lambda run, _: run)
     cost_estimate = Link("cost-estimates", lambda run, _: None)
     policy_checks = Link("policy-checks", nothing, many=True)
-    task_stages = Link("task-stages", nothing, many=True)
+    task_stages = Link("task-stages", lambda run, _: [run] * run.has_policy_stage, many=True)
     tf_policy_evaluations = Link("tf-policy-evaluations", nothing, many=True)
 
     def loaded(self, rows: list[Any]) -> list[Any]:
@@ -59,8 +71,10 @@ class RunResource(Resource):
             for action in _ACTIONS
         }
         runs: QuerySet[Any] = Run.objects.defer("answers", "environment", "secrets", "errors")
-        found = in_order(rows, runs.annotate(**may))
+        found = in_order(rows, runs.select_related("workspace").annotate(**may))
+        staged = with_policy_stages(found)
         for run in found:
+            run.has_policy_stage = run in staged
             run.configuration_version_id = run.configuration_id
         return found
 
@@ -88,9 +102,10 @@ class RunResource(Resource):
 
     def get_actions(self, run: Run) -> dict[str, bool]:
         is_planned = run.status == Status.PLANNED
+        is_held = run.awaits in (Awaits.CONSENT, Awaits.OVERRIDE)
         return {
             "is-cancelable": not (run.is_finished or is_planned or run.stop_requested_at),
-            "is-confirmable": is_planned and not run.auto_apply and run.confirmed_by_id is None,
+            "is-confirmable": is_planned and not (is_held or run.auto_apply or run.confirmed_by_id),
             "is-discardable": is_planned or run.status == Status.PENDING,
             "is-force-cancelable": run.status in RUNNING and run.stop_requested_at is not None,
         }

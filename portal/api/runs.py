@@ -18,7 +18,7 @@ from portal.api.run_resource import RunResource
 from portal.api.workspace_resource import workspace_with
 from provisioning.nocode import scripted
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs import data_loss, ordinary, services
+from provisioning.runs import data_loss, ordinary, policy_checks, services
 from provisioning.runs.gate import consent_notice
 from provisioning.runs.models import FROM_A_CLI, Purpose, Run, Status
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
@@ -132,6 +132,8 @@ def confirm(request: Request, run: Run) -> None:
         raise Refused(
             f"{consent_notice()} To accept it, POST {lost} to /api/v2/runs/{run.pk}/actions/consent."
         )
+    if run.status == Status.PLANNED and (refusals := policy_checks.standing_of(run).reasons_to_wait):
+        raise Refused(refusals[0])
     services.confirm(request.user, run)
 
 

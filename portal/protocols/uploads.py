@@ -1,4 +1,4 @@
-"""Where clients PUT a configuration or a state, with no token."""
+"""Where clients PUT a configuration, a policy set or a state, with no token."""
 
 import hashlib
 
@@ -13,6 +13,8 @@ from core.roles import Action
 from engine.limits import Limit
 from portal.protocols.transfers import UPLOAD_LIFETIME, body_of, signed_view, uploader_and_target
 from portal.signed import absolute, claim_in, holder, signed_path
+from provisioning.policies import versions
+from provisioning.policies.models import PolicySetVersion
 from provisioning.runs.ordinary import receive_and_run
 from provisioning.runs.state_changes import push_state
 from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
@@ -24,6 +26,15 @@ def configuration(request: Request, ticket: str) -> HttpResponse:
     target = find(ConfigurationVersion, actor, Action.ADMINISTER, pk=pk)
     with body_of(request, Limit.ARCHIVE_BYTES.get()) as archive:
         receive_and_run(actor, target, archive.read())
+    return HttpResponse()
+
+
+@signed_view("PUT")
+def policy_set(request: Request, ticket: str) -> HttpResponse:
+    actor, pk = uploader_and_target(request, ticket)
+    target = find(PolicySetVersion, actor, Action.ADMINISTER, pk=pk)
+    with body_of(request, Limit.ARCHIVE_BYTES.get()) as archive:
+        versions.receive(actor, target, archive)
     return HttpResponse()
 
 
@@ -61,6 +72,7 @@ def json_state(request: Request, ticket: str) -> HttpResponse:
 
 routes = [
     path("signed/<ticket>/configuration", configuration, name="upload_configuration"),
+    path("signed/<ticket>/policy-set", policy_set, name="upload_policy_set"),
     path("signed/<ticket>/state", state, name="upload_state"),
     path("signed/<ticket>/json-state", json_state, name="upload_json_state"),
 ]

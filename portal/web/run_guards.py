@@ -7,6 +7,7 @@ from core.access import can
 from core.models import Team, User
 from core.roles import Action
 from portal.web.losses import losses_of
+from portal.web.policy_results import policy_results_of
 from provisioning.nocode import support
 from provisioning.runs.guard_models import HelpRequest
 from provisioning.runs.models import Run, Status
@@ -26,6 +27,7 @@ def guards_of(actor: User, run: Run) -> dict[str, Any]:
     is_planned, approvals = run.status == Status.PLANNED, list(run.approvals.select_related("by"))
     return {
         "losses": losses_of(run) if is_planned else [],
+        "policies": policy_results_of(actor, run),
         "approvals": approvals,
         "can_approve": is_planned and run.needs_approval and can(actor, Action.APPROVE, run),
         "has_approved": any(approval.by_id == actor.pk for approval in approvals),

@@ -25,6 +25,7 @@ _AWAITED = {
     Awaits.CONFIRMATION: gettext_lazy("Waiting for confirmation"),
     Awaits.CONSENT: gettext_lazy("Stopped before data is lost"),
     Awaits.OVERRIDE: gettext_lazy("Stopped by a policy"),
+    Awaits.POLICY_CHECK: gettext_lazy("Checking policies"),
     Awaits.APPROVAL: gettext_lazy("Waiting for approval"),
     Awaits.ADMIN: gettext_lazy("Waiting for an admin"),
 }

@@ -11,7 +11,7 @@ from core.models import AdministeredQuerySet, Organization, Project, Record, Tea
 from core.roles import Action
 from engine.policies.judging import Rules, Verdict
 from engine.policies.manifest import Policy
-from engine.policies.opa import V1
+from engine.policies.opa import V1, VERSION
 from provisioning.workspaces.models import Workspace
 
 
@@ -46,6 +46,14 @@ class PolicySet(Record):
     def workspaces(self, *, excluded: bool = False) -> list[Workspace]:
         found = (one.workspace for one in self.attachments.all() if one.excludes == excluded)
         return [workspace for workspace in found if workspace and not workspace.archived_at]
+
+    @property
+    def covered(self) -> list[str]:
+        return [str(place) for place in (*self.projects(), *self.workspaces())]
+
+    @property
+    def left_out(self) -> list[str]:
+        return [str(place) for place in (*self.projects(excluded=True), *self.workspaces(excluded=True))]
 
 
 class Attachment(models.Model):
@@ -99,7 +107,12 @@ class PolicySetVersion(Record):
 
 class SetOutcomeQuerySet(models.QuerySet["SetOutcome"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+        """Only for overriding. Whoever may read a run may read its outcomes."""
+        if action is not Action.OVERRIDE or actor.is_service_account:
+            return self.none()
+        as_admin = Q(workspace__organization__in=Organization.objects.permitted(actor, Action.ADMINISTER))
+        in_its_team = Q(policy_set__override_team__in=actor.teams.all())
+        return self.filter(as_admin | in_its_team, blocks=True, is_overridable=True)
 
 
 class SetOutcome(Record):
@@ -118,8 +131,8 @@ class SetOutcome(Record):
     opa_version = models.CharField(max_length=20)
 
     results = EncryptedJSONField()
+    # Never for a plan that changes nothing.
     blocks = models.BooleanField()
-    plan_has_changes = models.BooleanField()
     overridden_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     overridden_at = models.DateTimeField(null=True)
     override_reason = models.TextField(blank=True)
@@ -132,6 +145,21 @@ class SetOutcome(Record):
 
     def __str__(self) -> str:
         return self.set_name
+
+    @classmethod
+    def of(cls, policy_set: PolicySet, workspace: Workspace, run_id: str, verdicts: list[Verdict]) -> Self:
+        return cls(
+            workspace=workspace,
+            run_id=run_id,
+            policy_set=policy_set,
+            set_name=policy_set.name,
+            set_description=policy_set.description,
+            version_id=policy_set.current_version_id or "",
+            is_overridable=policy_set.is_overridable,
+            opa_version=VERSION,
+            results=[verdict.to_json() for verdict in verdicts],
+            blocks=any(verdict.blocks for verdict in verdicts),
+        )
 
     @property
     def verdicts(self) -> list[Verdict]:

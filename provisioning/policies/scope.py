@@ -9,10 +9,10 @@ from provisioning.workspaces.models import Workspace
 
 
 def sets_for(workspaces: Collection[Workspace]) -> dict[str, list[PolicySet]]:
-    """By workspace id, in two queries. An exclusion outranks everything else."""
+    """By workspace id, in two queries at most. An exclusion outranks everything else."""
     organizations = {workspace.organization_id for workspace in workspaces}
     with_files = PolicySet.objects.filter(organization__in=organizations).exclude(current_version=None)
-    sets = list(with_files.select_related("override_team"))
+    sets = list(with_files)
     near = Q(workspace__in=workspaces) | Q(project__in={workspace.project_id for workspace in workspaces})
     attached = {
         (one.policy_set_id, one.project_id or one.workspace_id, one.excludes)

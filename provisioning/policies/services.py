@@ -1,10 +1,11 @@
-"""Policy sets and where they apply. Afterwards, `runs.policy_decisions.recheck_waiting` catches plans up."""
+"""Policy sets and where they apply."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
+from django.dispatch import Signal
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -18,6 +19,8 @@ from core.services.organizations import require_own, take_turn
 from provisioning.policies.models import Attachment, PolicySet
 from provisioning.workspaces.models import Workspace
 
+# With `organization`, inside the transaction, so that waiting plans can be caught up.
+changed = Signal()
 Place = Project | Workspace
 _AUDITED = ("is_global", "checks_destroys", "is_overridable", "rego_version")
 
@@ -55,7 +58,7 @@ def save_set(
             policy_set.attachments.filter(excludes=excludes).delete()
             _attach(policy_set, places, excludes)
             detail[key] = _names(places)
-    audit.record(actor, organization, "policy_set.save", policy_set, **detail)
+    note_change(actor, "policy_set.save", policy_set, **detail)
     return policy_set
 
 
@@ -64,7 +67,7 @@ def attach(actor: User, policy_set: PolicySet, places: Collection[Place], *, exc
     policy_set = in_turn(actor, policy_set)
     _attach(policy_set, places, excludes)
     action = "policy_set.exclude" if excludes else "policy_set.attach"
-    audit.record(actor, policy_set.organization, action, policy_set, places=_names(places))
+    note_change(actor, action, policy_set, places=_names(places))
 
 
 @transaction.atomic
@@ -72,7 +75,7 @@ def detach(actor: User, policy_set: PolicySet, places: Collection[Place], *, exc
     policy_set, ids = in_turn(actor, policy_set), [place.pk for place in places]
     policy_set.attachments.filter(Q(project__in=ids) | Q(workspace__in=ids), excludes=excludes).delete()
     action = "policy_set.end_exclusion" if excludes else "policy_set.detach"
-    audit.record(actor, policy_set.organization, action, policy_set, places=_names(places))
+    note_change(actor, action, policy_set, places=_names(places))
 
 
 @transaction.atomic
@@ -81,6 +84,12 @@ def delete_set(actor: User, policy_set: PolicySet) -> None:
     policy_set = in_turn(actor, policy_set)
     audit.record(actor, policy_set.organization, "policy_set.delete", policy_set)
     policy_set.delete()
+    changed.send(PolicySet, organization=policy_set.organization)
+
+
+def note_change(actor: User, action: str, policy_set: PolicySet, **detail: Any) -> None:
+    audit.record(actor, policy_set.organization, action, policy_set, **detail)
+    changed.send(PolicySet, organization=policy_set.organization)
 
 
 def _attach(policy_set: PolicySet, places: Collection[Place], excludes: bool) -> None:

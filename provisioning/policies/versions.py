@@ -19,7 +19,7 @@ from engine.policies import files as set_files
 from engine.policies.files import Fault, PolicyError
 from engine.policies.judging import Rules, checked
 from provisioning.policies.models import PolicySet, PolicySetVersion, VersionStatus
-from provisioning.policies.services import in_turn, save_set
+from provisioning.policies.services import in_turn, note_change, save_set
 
 
 class FilesRefused(Refused):
@@ -65,8 +65,11 @@ def save_rules(actor: User, policy_set: PolicySet, rules: Rules, *, based_on: st
 def announce(actor: User, policy_set: PolicySet) -> PolicySetVersion:
     """A version that waits for its files. Asking again gives the same one."""
     versions = in_turn(actor, policy_set).versions
-    waiting = versions.filter(status=VersionStatus.PENDING, created_by=actor).first()
-    return waiting or versions.create(created_by=actor)
+    if waiting := versions.filter(status=VersionStatus.PENDING, created_by=actor).first():
+        return waiting
+    version = versions.create(created_by=actor)
+    audit.record(actor, policy_set.organization, "policy_set.announce_files", policy_set, version=version.pk)
+    return version
 
 
 def receive(actor: User, version: PolicySetVersion, archive: IO[bytes]) -> None:
@@ -95,7 +98,7 @@ def _make_current(actor: User, policy_set: PolicySet, version: PolicySetVersion,
     policy_set.rego_version, policy_set.policy_count = rules.rego_version, len(rules.policies)
     policy_set.save()
     detail = {"version": version.pk, "policies": {one.name: one.enforcement_level for one in rules.policies}}
-    audit.record(actor, policy_set.organization, "policy_set.save_files", policy_set, **detail)
+    note_change(actor, "policy_set.save_files", policy_set, **detail)
 
 
 @contextmanager

@@ -44,14 +44,18 @@ class Reason:
 
 
 def reasons(run: Run) -> list[Reason]:
-    """Why this planned run may not apply yet, with what its requester can do herself first."""
+    """Why this planned run may not apply yet, with a policy's refusal first, then the requester's part."""
     workspace = Workspace.objects.get(pk=run.workspace_id)
-    state, found = workspace.current_state(), []
+    state, policies = workspace.current_state(), policy_checks.standing_of(run)
+    found = [Reason(Awaits.OVERRIDE, sentence) for sentence in policies.reasons_to_wait]
     if data_loss.lacks_consent(run):
         found.append(Reason(Awaits.CONSENT, consent_notice()))
     elif not run.auto_apply and run.confirmed_by_id is None:
         found.append(Reason(Awaits.CONFIRMATION, _("Nothing happens until this plan is confirmed.")))
-    found += [Reason(Awaits.OVERRIDE, sentence) for sentence in policy_checks.reasons_to_wait(run)]
+    if policies.unchecked:
+        found.append(
+            Reason(Awaits.POLICY_CHECK, _("The policies have changed, so this plan is checked again."))
+        )
     found += [Reason(Awaits.APPROVAL, need.sentence) for need in approvals.needs(run)]
     found += [Reason(Awaits.ADMIN, sentence) for sentence in obstacles(run, workspace)]
     if run.planned_state_id != (state.pk if state else None):
@@ -73,6 +77,8 @@ def apply_if_clear(run: Run) -> None:
         run.awaits, run.needs_approval = waits[0], Awaits.APPROVAL in waits
         run.was_put_to_approvers |= run.needs_approval
         run.save(update_fields=["awaits", "needs_approval", "was_put_to_approvers"])
+        if Awaits.POLICY_CHECK in waits:
+            policy_checks.ask_for_a_recheck(run)
     else:
         move(run, Status.APPLY_QUEUED, awaits=Awaits.NOTHING, needs_approval=False)
 

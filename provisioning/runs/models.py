@@ -9,6 +9,7 @@ from core.identifiers import digest
 from core.models import Project, Record, User
 from core.roles import Action
 from engine.masking import Masker
+from provisioning.policies.models import SetOutcome
 from provisioning.runs.guard_models import ApprovalRule, HelpRequest, When
 from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
 from registry.models import ModuleVersion
@@ -62,6 +63,7 @@ class Awaits(models.TextChoices):
     NOTHING = ""
     CONSENT = "consent"
     OVERRIDE = "override"
+    POLICY_CHECK = "policy_check"
     CONFIRMATION = "confirmation"
     APPROVAL = "approval"
     ADMIN = "admin"
@@ -91,6 +93,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         if action is Action.REVIEW:
             helped = HelpRequest.objects.filter(team__in=actor.teams.all()).values("run")
             visible = Q(workspace__in=Workspace.objects.permitted(actor, Action.VIEW))
+            visible |= Q(pk__in=SetOutcome.objects.permitted(actor, Action.OVERRIDE).values("run_id"))
             return self.filter(
                 visible if actor.is_service_account else visible | _put_before(actor) | Q(pk__in=helped)
             )
@@ -98,6 +101,9 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def unfinished(self) -> Self:
         return self.exclude(status__in=FINISHED)
+
+    def due_for_a_policy_check(self) -> Self:
+        return self.filter(status=Status.PLANNED, policy_check_due_at__lte=timezone.now())
 
     def in_turn(self) -> Self:
         """Those that go one at a time. A run that only plans waits for none and holds up none."""
@@ -162,6 +168,8 @@ class Run(Record):
     awaits = models.CharField(max_length=20, choices=Awaits.choices, blank=True)
     needs_approval = models.BooleanField(default=False)
     was_put_to_approvers = models.BooleanField(default=False)
+    # Set while a waiting plan has yet to meet policies that changed after it was made.
+    policy_check_due_at = models.DateTimeField(null=True)
 
     # The lease of the phase that is running.
     worker = models.CharField(max_length=255, blank=True)

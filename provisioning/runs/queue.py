@@ -102,6 +102,7 @@ def sweep() -> None:
         Worker.objects.filter(seen_at__lt=now - LEASE).delete()
     queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None)
     overdue = queued.filter(status_at__lt=now - SWEEP_EVERY).count()
+    overdue += Run.objects.due_for_a_policy_check().count()
     for _ in range(overdue and min(overdue, free_slots())):
         wake_a_worker()
 

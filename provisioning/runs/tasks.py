@@ -11,6 +11,7 @@ from django.db import connections
 
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.runs.phases import carry_out
+from provisioning.runs.policy_rechecks import recheck_next
 from provisioning.runs.queue import Claim, claim_next
 from provisioning.runs.transitions import LOOK_TASK
 from provisioning.runs.workers import worker_name
@@ -23,7 +24,8 @@ _OPEN_FILES = 4096
 def look() -> None:
     claim = None
     with riding_out_an_outage():
-        claim = claim_next(worker_name(os.getppid()))
+        if not (claim := claim_next(worker_name(os.getppid()))):
+            recheck_next()
     connections.close_all()
     if claim is None:
         return

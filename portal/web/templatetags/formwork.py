@@ -21,6 +21,7 @@ from portal.web.answers.fragments import questions_html
 from portal.web.forms import summary_of
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
+from provisioning.policies.models import PolicySet
 from provisioning.runs.guard_models import ApprovalRule, HelpRequest
 from provisioning.runs.models import Purpose, Run
 from provisioning.runs.workers import live_workers
@@ -105,5 +106,8 @@ def navigation(context: template.Context, section: str = "") -> dict[str, Any]:
 def _teams_with_duties(user: User) -> QuerySet[Team]:
     approves, owns = ApprovalRule.objects.values("team"), Offering.objects.values("owners")
     return user.teams.filter(
-        Q(pk__in=approves) | Q(pk__in=owns) | Q(pk__in=HelpRequest.objects.values("team"))
+        Q(pk__in=approves)
+        | Q(pk__in=owns)
+        | Q(pk__in=PolicySet.objects.values("override_team"))
+        | Q(pk__in=HelpRequest.objects.values("team"))
     )

@@ -20,7 +20,7 @@ from portal.web.forms import Form, posted, row_field, text_area
 from portal.web.pages import Request, organization_named, page, paged
 from provisioning.nocode import support
 from provisioning.nocode.models import Offering
-from provisioning.runs import approving, consenting
+from provisioning.runs import approving, consenting, policy_decisions
 from provisioning.runs.data_loss import GUARDED
 from provisioning.runs.guard_models import ApprovalRule, When
 from provisioning.runs.models import LOSING, ResourceChange, Run
@@ -81,6 +81,9 @@ def inbox(request: Request, org: str) -> HttpResponse:
         organization,
         plans=paged(request, counted.defer("answers", "environment", "secrets", "errors")),
         help_requests=asked[:100],
+        overrides=policy_decisions.awaiting_override(request.user, organization).select_related(*related)[
+            :100
+        ],
     )
 
 

@@ -75,7 +75,6 @@ class Migration(migrations.Migration):
                 ('opa_version', models.CharField(max_length=20)),
                 ('results', core.encryption.EncryptedJSONField()),
                 ('blocks', models.BooleanField()),
-                ('plan_has_changes', models.BooleanField()),
                 ('overridden_at', models.DateTimeField(null=True)),
                 ('override_reason', models.TextField(blank=True)),
                 ('overridden_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),

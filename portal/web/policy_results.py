@@ -1,0 +1,56 @@
+"""What policies said, as pages show it."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext as _
+
+from core.models import User
+from engine.policies.judging import ERRORED, PASSED, Verdict
+from portal.web.statuses import Badge
+from provisioning.policies.models import SetOutcome
+from provisioning.runs.models import Run, Status
+from provisioning.runs.policy_checks import outcomes_of
+from provisioning.runs.policy_decisions import overridable_by
+
+
+@dataclass(frozen=True)
+class Row:
+    verdict: Verdict
+    badge: Badge
+
+
+@dataclass(frozen=True)
+class PolicyResults:
+    sets: list[tuple[SetOutcome, list[Row]]]
+    # The outcomes that the reader may override now.
+    overridable: list[SetOutcome]
+
+    @property
+    def all_passed(self) -> bool:
+        return all(row.verdict.status == PASSED for _outcome, rows in self.sets for row in rows)
+
+
+def rows_of(verdicts: list[Verdict], *, is_let_through: bool = False) -> list[Row]:
+    """The worst first."""
+    ranked = sorted(verdicts, key=lambda verdict: (not verdict.blocks, verdict.status == PASSED))
+    return [Row(verdict, _badge(verdict, is_let_through)) for verdict in ranked]
+
+
+def _badge(verdict: Verdict, is_let_through: bool) -> Badge:
+    if verdict.status == PASSED:
+        return Badge(_("Passed"), "good")
+    if verdict.status == ERRORED:
+        return Badge(_("Could not be checked"), "quiet" if is_let_through else "bad")
+    if not verdict.blocks:
+        return Badge(_("Advice"), "act")
+    return Badge(_("Not met"), "quiet" if is_let_through else "bad")
+
+
+def policy_results_of(actor: User, run: Run) -> PolicyResults | None:
+    if not (outcomes := list(outcomes_of(run).select_related("overridden_by"))):
+        return None
+    is_stopped = run.status == Status.PLANNED and any(outcome.stands_in_the_way for outcome in outcomes)
+    return PolicyResults(
+        [(one, rows_of(one.verdicts, is_let_through=not one.stands_in_the_way)) for one in outcomes],
+        list(overridable_by(actor).filter(run_id=run.pk)) if is_stopped else [],
+    )
