@@ -18,9 +18,9 @@ def settings() -> dict[str, Any]:
         return {"EMAIL_BACKEND": "django.core.mail.backends.dummy.EmailBackend"}
     try:
         parts = urlsplit(url)
-        is_sound = (
-            parts.scheme in _PORTS and parts.hostname and parts.path in ("", "/") and not parts.fragment
-        )
+        # An unencoded / ? or # in the password would make a host of the user name.
+        has_more = parts.path.strip("/") or parts.query or parts.fragment
+        is_sound = parts.scheme in _PORTS and parts.hostname and not has_more
         given = environ.Env.email_url_config(url) if is_sound else {}
     except ValueError:
         given = {}

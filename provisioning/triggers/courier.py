@@ -45,7 +45,7 @@ class Courier:
     def look(self) -> None:
         sort_notes()
         self.lanes = {name: thread for name, thread in self.lanes.items() if thread.is_alive()}
-        waiting = [name for name in _waiting_lanes() if name not in self.lanes]
+        waiting = [name for name in waiting_lanes() if name not in self.lanes]
         # In rotation, so that slow receivers with a backlog cannot keep every thread to themselves.
         waiting.sort(key=lambda name: self._last_turns.get(name, 0))
         for name in waiting[: MOST_LANES - len(self.lanes)]:
@@ -54,7 +54,7 @@ class Courier:
             self.lanes[name].start()
 
 
-def _waiting_lanes() -> list[str]:
+def waiting_lanes() -> list[str]:
     lane = Case(When(user=None, then=F("channel")), default=Value(_MAIL), output_field=CharField())
     lanes = sending.due().values(lane=lane).annotate(since=Min("due_at"))
     return [row["lane"] for row in lanes.order_by("since")]

@@ -8,14 +8,14 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import translation
 from django.utils.text import Truncator
-from django.utils.translation import gettext as _
 
 from core.access import can
 from core.events import Kind
 from core.models import Grant, User
 from core.roles import Role
 from provisioning.nocode.models import Offering
-from provisioning.runs import approvals, gate
+from provisioning.policies.models import PolicySet
+from provisioning.runs import approvals, gate, policy_checks
 from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.runs.services import action_to_decide
 from provisioning.triggers.models import News, Note
@@ -107,7 +107,7 @@ def _waiting(note: Note) -> Iterator[Story]:
     if approvers:
         yield _about(run, "needs_approval", approvers, reasons=reasons)
     # A change of the rules announces the plan again, for the sake of its new approvers.
-    if not News.objects.filter(run=run, topic="needs_decision").exists():
+    if not (approvers and News.objects.filter(run=run, topic="needs_decision").exists()):
         decision = _about(run, "needs_decision", _deciders(run) - approvers, reasons=reasons)
         decision.is_for_channels = not approvers
         yield decision
@@ -124,17 +124,22 @@ def _deciders(run: Run) -> set[str]:
         people |= _requesters(run) | _admins(run.workspace)
     if Awaits.OVERRIDE in awaited or any(len(need.people) < need.missing for need in approvals.needs(run)):
         people |= _requesters(run) | {person.pk for person in _organization_admins(run.workspace)}
-    return people
+    return people | _override_teams(run)
+
+
+def _override_teams(run: Run) -> set[str]:
+    outcomes = policy_checks.standing_of(run).outcomes
+    sets = [one.policy_set_id for one in outcomes if one.stands_in_the_way and one.is_overridable]
+    teams = PolicySet.objects.filter(pk__in=sets).values("override_team")
+    return set(User.objects.filter(teams__in=teams).values_list("pk", flat=True))
 
 
 def _reasons(run: Run) -> dict[str, list[str]]:
-    """By language. A policy's own words stay on the run's page, since they can quote the plan."""
+    """By language."""
     found = {}
     for language, _name in settings.LANGUAGES:
         with translation.override(language):
-            objection = _("A policy objects to this plan. Nothing happens unless it is overridden.")
-            told = (objection if one.awaits == Awaits.OVERRIDE else one.sentence for one in gate.reasons(run))
-            found[language] = list(dict.fromkeys(told))
+            found[language] = gate.reasons_to_wait(run)
     return found
 
 

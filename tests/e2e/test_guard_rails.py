@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def portal(tmp_path_factory):
+def portal(tmp_path_factory, mail_server):
     folder = tmp_path_factory.mktemp("portal")
-    with served_portal(folder, FORMWORK_ALLOWED_NETWORKS="127.0.0.1") as served:
+    with served_portal(folder, FORMWORK_ALLOWED_NETWORKS="127.0.0.1", **mail_server.environment) as served:
         yield served

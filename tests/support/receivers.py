@@ -124,5 +124,10 @@ class MailServer(_Server):
         super().__init__(("127.0.0.1", 0), _MailHandler)
         self.mails, self.statuses = [], {}
 
+    @property
+    def environment(self):
+        sender = "Formwork <formwork@example.com>"
+        return {"FORMWORK_EMAIL_URL": f"smtp://127.0.0.1:{self.port}", "FORMWORK_EMAIL_FROM": sender}
+
     def to(self, address):
         return [message for recipient, message in self.mails if recipient == address]
