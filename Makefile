@@ -3,6 +3,8 @@ PORT ?= 8000
 BIN := .venv/bin
 # More processes than cores, because these tests spend much of their time waiting.
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# Or each test process would compile the same files again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-full lint bench soak messages programs servers
 
@@ -37,8 +39,8 @@ messages: .venv/installed-dev
 programs: .venv/installed-dev
 	@command -v zip >/dev/null || .ci/install-packages zip
 	@command -v xgettext >/dev/null || .ci/install-packages gettext
-	@test -n "$$FORMWORK_TEST_CHROMIUM" || { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null \
-		|| .ci/install-packages chromium || $(BIN)/playwright install chromium
+	@test -n "$$FORMWORK_TEST_CHROMIUM" || command -v chromium-headless-shell >/dev/null || .ci/install-packages chromium-headless-shell \
+		|| { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null || $(BIN)/playwright install chromium
 
 servers:
 	@test -e /usr/lib/rabbitmq/bin/rabbitmq-server || .ci/install-packages rabbitmq-server

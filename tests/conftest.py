@@ -3,6 +3,7 @@ import os
 
 import pytest
 from django.db import connection
+from django.db.models.signals import post_migrate
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -19,12 +20,14 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _tools():
-    for name in ("opentofu", "terraform-provider-random", "terraform-provider-tls"):
+    for name in ("opentofu", "opa", "terraform-provider-random", "terraform-provider-tls"):
         tools.install(name)
 
 
 @pytest.fixture(scope="session")
 def django_db_setup(request, django_test_environment, django_db_use_migrations):
+    # Formwork uses none of Django's permissions, which would be made again after every `live` test.
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
     if connection.vendor == "sqlite" and django_db_use_migrations:
         connection.settings_dict["NAME"] = connection.settings_dict["TEST"]["NAME"]
         copy_migrated_database(connection.settings_dict["NAME"])

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `module` and `tools` need no database."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -38,6 +39,8 @@ def _portal(prepare: bool) -> Iterator[None]:
     try:
         os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
         django.setup()
+        # What is loaded lives to the end, so the collector need not keep looking at it.
+        gc.freeze()
         if prepare:
             importlib.import_module("portal.cli.database").migrate()
         yield

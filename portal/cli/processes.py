@@ -1,13 +1,16 @@
 """The three kinds of process: web, worker and scheduler."""
 
+import gc
 import logging
 import signal
 import time
 import warnings
+from importlib import import_module
 from typing import Any
 
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from gunicorn.app.base import BaseApplication
 
@@ -38,6 +41,9 @@ class _WebServer(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        # Before the fork, or each web process would import every view at its first request.
+        import_module(settings.ROOT_URLCONF)
+        gc.freeze()
         return tls.with_true_scheme(get_wsgi_application())
 
 

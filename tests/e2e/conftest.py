@@ -5,13 +5,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
+# The first has no window to draw, which halves its work.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program = os.environ.get("FORMWORK_TEST_CHROMIUM") or next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
+    program = os.environ.get("FORMWORK_TEST_CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
     # With neither, Playwright uses its own download, which `make test` then makes.
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
@@ -26,6 +26,8 @@ def new_page(browser):
     contexts, faults = [], []
 
     def open_page(**options):
+        # A turning spinner would be drawn 60 times a second for as long as a run takes.
+        options.setdefault("reduced_motion", "reduce")
         contexts.append(browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))

@@ -48,14 +48,15 @@ def git_url_of(source):
 
 @pytest.mark.parametrize("requirement_for", [wheel_of, git_url_of], ids=["wheel", "git"])
 def test_an_installed_portal_runs_the_first_example_to_ready(tmp_path, source, new_page, requirement_for):
-    run(tmp_path, sys.executable, "-m", "venv", "venv")
+    run(tmp_path, sys.executable, "-m", "venv", "--without-pip", "venv")
     options = ["--no-compile"]
     if requirement_for is git_url_of:
         # The wheel's case shows that the requirements install, so this one borrows them.
         [packages] = tmp_path.glob("venv/lib/*/site-packages")
         (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
         options += ["--no-deps", "--ignore-installed"]
-    run(tmp_path, tmp_path / "venv/bin/pip", "install", *options, requirement_for(source))
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
+    run(tmp_path, *pip, "install", *options, requirement_for(source))
     shutil.rmtree(source)
 
     page, missing = new_page(), []

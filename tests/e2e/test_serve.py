@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cloud import ADDRESSES, running_cloud
 from tests.support.engines import children_of
+from tests.support.migrated import spare_migrating
 from tests.support.portal import formwork
 from tests.support.sites import OneMachine, is_alive, running
 
@@ -52,6 +53,7 @@ def test_a_host_that_cannot_sandbox_is_refused_if_a_sandbox_is_required(tmp_path
     (fetched / "bin/bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1")
     (fetched / "bin/bwrap").chmod(0o755)
     settings = {"FORMWORK_TOOLS_DIR": str(tmp_path / "tools"), "PATH": f"{fetched}/bin:{os.defpath}"}
+    spare_migrating(tmp_path)
     result = formwork(tmp_path, "worker", FORMWORK_SANDBOX="required", **settings)
     assert result.returncode == 1
     assert "not run without a sandbox" in result.stderr

@@ -7,6 +7,7 @@ import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.migrated import spare_migrating
 from tests.support.portal import FORMWORK, environment_for, formwork
 
 _ROOT = str(Path(__file__).parents[2])
@@ -63,6 +64,8 @@ def refusal_of(result):
 def started(folder, *arguments, **environment):
     """A long-running command. Its output goes to the file at `process.log`."""
     folder.mkdir(exist_ok=True)
+    if "DATABASE_URL" not in environment:
+        spare_migrating(folder)
     log = folder / f"{arguments[0]}.log"
     with log.open("w") as output:
         process = subprocess.Popen(

@@ -6,6 +6,7 @@ from django.core.exceptions import ImproperlyConfigured
 from portal.cli import tls
 from tests.support.certificates import make_certificate
 from tests.support.commands import refusal_of
+from tests.support.migrated import spare_migrating
 from tests.support.portal import formwork
 
 
@@ -35,5 +36,6 @@ def test_each_wrong_file_names_its_cause(settings, tmp_path):
 @pytest.mark.parametrize("command", ["serve", "web"])
 def test_the_start_is_refused(tmp_path, command):
     make_certificate(tmp_path)
+    spare_migrating(tmp_path)
     result = formwork(tmp_path, command, "--key", "missing.pem", FORMWORK_TLS_CERTIFICATE="certificate.pem")
     assert f"Cannot serve HTTPS: {tmp_path}/missing.pem cannot be read" in refusal_of(result)
