@@ -77,7 +77,7 @@ def export(actor: User, organization: Organization, filters: Filters) -> Iterato
     """The pieces of a CSV file. The export is recorded at once, whether or not they are all read."""
     events = search(actor, organization, filters)
     used = {name: str(value) for name, value in asdict(filters).items() if value}
-    audit.record(actor, organization, "audit_log.export", organization, **used)
+    audit.record(actor, organization, "audit_log.export", organization, filters=used)
     return _pieces(events.defer("words"))
 
 

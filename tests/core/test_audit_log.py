@@ -140,7 +140,8 @@ def test_an_export_is_streamed_for_excel_and_audited(cast, monkeypatch):
         cast.team(name)
     response = Api(cast.owner).send("GET", f"{TRAIL}/export?filter[action]=team")
     event = AuditEvent.objects.first()
-    assert (event.action, event.actor, event.detail) == ("audit_log.export", cast.owner, {"action": "team"})
+    assert (event.action, event.actor) == ("audit_log.export", cast.owner)
+    assert event.detail == {"filters": {"action": "team"}}
     assert response["Content-Disposition"].startswith('attachment; filename="acme-audit-')
     pieces = list(response.streaming_content)
     assert (len(pieces), pieces[0][:3], pieces[-1][-2:]) == (4, b"\xef\xbb\xbf", b"\r\n")

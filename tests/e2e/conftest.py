@@ -11,7 +11,8 @@ BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-c
 
 @pytest.fixture(scope="module")
 def browser():
-    program = os.environ.get("FORMWORK_TEST_CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+    installed = filter(None, map(shutil.which, BROWSERS))
+    program = os.environ.get("FORMWORK_TEST_CHROMIUM") or next(installed, None)
     # With neither, Playwright uses its own download, which `make test` then makes.
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
