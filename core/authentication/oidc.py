@@ -172,7 +172,7 @@ def _explaining_failures() -> Iterator[None]:
         yield
     except requests.HTTPError as error:
         message = _("The identity provider answered with the error %(status)s.")
-        raise Refused(message % {"status": error.response.status_code}) from None
+        raise Refused(message % {"status": getattr(error.response, "status_code", "")}) from None
     except requests.exceptions.SSLError:
         raise Refused(_("Formwork does not trust the identity provider’s certificate.")) from None
     except (AttributeError, LookupError, TypeError, ValueError):

@@ -23,8 +23,8 @@ from portal.web.pages import Request, organization_named, page, paged
 from portal.web.views.sso import public_address
 
 
-def _line(label: Any, hint: Any = "", **options: Any) -> forms.CharField:
-    return forms.CharField(label=label, help_text=hint, **{"max_length": CLAIM_LENGTH} | options)
+def _line(label: Any, hint: Any = "", max_length: int = CLAIM_LENGTH, **options: Any) -> forms.CharField:
+    return forms.CharField(label=label, help_text=hint, max_length=max_length, **options)
 
 
 class ProviderForm(Form):
