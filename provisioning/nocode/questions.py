@@ -96,7 +96,7 @@ class Questionnaire:
 
     @cached_property
     def supplied(self) -> set[str]:
-        return {*self._variables.set_by_admins, *self._variables.set_in_environment}
+        return self._variables.supplied
 
     @cached_property
     def fixed(self) -> Values:

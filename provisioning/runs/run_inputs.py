@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from engine.masking import Masker
+from engine.modules.types import PRIMITIVES
 from engine.programs import Program
 from engine.values import Values
 from provisioning.runs.models import Run
@@ -29,6 +30,10 @@ def inputs_of(run: Run) -> Inputs:
     if run.configuration.is_upload:
         facts = _facts_about(run)
         environment |= facts | {f"TF_VAR_{name}": fact for name, fact in facts.items()}
+    # Files in an upload outrank the environment. For these types, the same text means the same in a file.
+    for name in variables.enforced & variables.set_in_environment & declared.keys():
+        if declared[name].type.kind in PRIMITIVES:
+            ranked[name] = environment[f"TF_VAR_{name}"]
     given = {name: value for name, value in ranked.items() if run.configuration.declares(name)}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
     hidden += variables.overridden_secrets

@@ -36,8 +36,12 @@ class Effective:
         return [loser.value for losers in self.overridden.values() for loser in losers if loser.sensitive]
 
     @property
-    def set_by_admins(self) -> Values:
+    def supplied(self) -> set[str]:
         """Inputs that the form does not ask for."""
+        return {*self.set_by_admins, *self.set_in_environment}
+
+    @property
+    def set_by_admins(self) -> Values:
         return {
             v.key: v.value for v in self.variables if v.category == Category.TERRAFORM and not v.is_answer
         }

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 from engine import values
 from engine.modules.schema import Input
 from engine.modules.types import Type
@@ -11,6 +13,7 @@ from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.questions import Questionnaire
 from provisioning.runs.models import Run
+from provisioning.runs.run_inputs import variables_of
 
 _FEW_DEFAULTS = 5
 
@@ -57,12 +60,18 @@ def lines_of_run(run: Run, settings: Settings, earlier: Run | None = None) -> li
     inputs, lines = run.configuration.schema.inputs, []
     held, known = (earlier.answers, earlier.configuration.schema.inputs) if earlier else ({}, {})
     secret = {*run.secret_answers, *(earlier.secret_answers if earlier else ())}
+    # An answer that has gone does not fall back on its default if a variable takes its place.
+    dropped = held.keys() - run.answers.keys()
+    supplied = dropped & variables_of(run).supplied if dropped else set()
     for name in {**run.answers, **held}:
         own, variable = settings.get(name, {}), inputs.get(name)
         if variable is None or "fixed" in own or variable.ephemeral:
             continue
         now, before = _shown(own, run.answers, variable, name in secret or variable.sensitive), None
-        if (was := known.get(name)) and not values.same(
+        if name in supplied:
+            before = _shown(own, held, known[name], now.is_secret or known[name].sensitive)
+            now = Shown(_("Supplied by an admin"), is_default=False, is_secret=False)
+        elif (was := known.get(name)) and not values.same(
             run.answers.get(name, variable.default), held.get(name, was.default)
         ):
             before = _shown(own, held, was, now.is_secret or was.sensitive or was.ephemeral)
