@@ -100,7 +100,7 @@ def _json_entries(text: str, file: str) -> Iterator[_Entry]:
     except ValueError as error:
         raise PolicyError(Fault(f"This is not valid JSON: {error}.", file)) from None
     is_sound = isinstance(document, dict) and document.keys() - {"//"} == {"policy"}
-    groups = _as_list(document["policy"]) if is_sound else [None]
+    groups: list[Any] = _as_list(document["policy"]) if is_sound else [None]
     if not all(isinstance(group, dict) for group in groups):
         raise PolicyError(Fault('It must look like this: {"policy": {"name": {"query": "…"}}}', file))
     for group in groups:

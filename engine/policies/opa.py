@@ -1,6 +1,7 @@
 """The one place that starts OPA: in the sandbox, without network, and within limits."""
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -127,5 +128,8 @@ def _fault(error: dict[str, Any]) -> Fault:
     place, message = error.get("location") or {}, error["message"]
     if message.removeprefix("undefined function ") in WITHHELD:
         message += ". A policy sees only the plan and the run, and cannot use the network."
+    # A fault in a data file has its place in its message.
+    if not place and (in_data := re.fullmatch(f"{_SET}/(.+?): (.+)", message, re.DOTALL)):
+        return Fault(f"It cannot be loaded as data: {in_data[2]}", in_data[1])
     file = place.get("file", "").removeprefix(f"{_SET}/")
     return Fault(message, file, place.get("row", 0) if file else 0)

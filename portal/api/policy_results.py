@@ -84,6 +84,7 @@ class _ViewOfRun(Resource):
         return "running" if run.status == Status.PLANNED and run.policy_check_due_at else self.result(run)
 
     def result(self, run: Any) -> str:
+        """Once the plan has been judged."""
         raise NotImplementedError
 
     def get_status_timestamps(self, run: Any) -> dict[str, str]:

@@ -39,7 +39,7 @@ def with_files(data: Any, files: Mapping[str, str]) -> dict[str, str]:
     return kept | as_fields(files)
 
 
-class _PlanField(forms.ModelChoiceField):  # type: ignore[type-arg]
+class _PlanField(forms.ModelChoiceField):
     def label_from_instance(self, run: Any) -> str:
         return f"{run} · {run.created_by} · {run.created_at:%Y-%m-%d}"
 
@@ -127,7 +127,9 @@ class FilesForm(Form):
                 continue
             lines = self._file(number)[1].split("\n")
             line = lines[fault.line - 1].strip() if 0 < fault.line <= len(lines) else ""
-            self.add_error(f"text_{number}", f"{fault}\n{Truncator(line).chars(120)}".strip())
+            self.add_error(
+                f"text_{number}", f"{fault} → {Truncator(line).chars(120)}" if line else str(fault)
+            )
 
 
 def _names_field(label: Any) -> forms.CharField:
@@ -149,7 +151,7 @@ class SettingsForm(Form):
     excluded_workspaces = _names_field(gettext_lazy("Except these workspaces"))
     checks_destroys = forms.BooleanField(
         label=gettext_lazy("Also check requests to delete a workspace"),
-        help_text=gettext_lazy("Otherwise what breaks a policy can always be deleted."),
+        help_text=gettext_lazy("Leave this off, and no policy keeps anyone from deleting."),
         required=False,
     )
     is_overridable = forms.BooleanField(
@@ -185,7 +187,7 @@ class SettingsForm(Form):
     def _named(self, text: str) -> list[Workspace]:
         names = set(re.findall(r"[^\s,、]+", as_typed(text).lower()))
         live = self.organization.workspaces.filter(archived_at=None).alias(lowered=Lower("name"))
-        found = list(live.filter(lowered__in=names))
+        found: list[Workspace] = list(live.filter(lowered__in=names))
         if unknown := names - {workspace.name.lower() for workspace in found}:
             raise forms.ValidationError(_("No workspace is named “%(name)s”.") % {"name": min(unknown)})
         return found

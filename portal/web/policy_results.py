@@ -47,7 +47,9 @@ def _badge(verdict: Verdict, is_let_through: bool) -> Badge:
 
 
 def policy_results_of(actor: User, run: Run) -> PolicyResults | None:
-    if not (outcomes := list(outcomes_of(run).select_related("overridden_by"))):
+    if not (
+        outcomes := list(outcomes_of(run).select_related("overridden_by").order_by("-blocks", "set_name"))
+    ):
         return None
     is_stopped = run.status == Status.PLANNED and any(outcome.stands_in_the_way for outcome in outcomes)
     return PolicyResults(

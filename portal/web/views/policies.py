@@ -50,8 +50,7 @@ def files(request: Request, pk: str) -> HttpResponse:
 def _editor(request: Request, policy_set: PolicySet, initial: dict[str, str]) -> HttpResponse:
     form, tried = _form_with_upload(request, policy_set, initial), None
     is_dry_run = "dry_run" in request.POST
-    if is_dry_run and "name" in form.fields:
-        form.fields["name"].required = False
+    if is_dry_run:
         form.errors.pop("name", None)
     if form.is_valid() and (rules := _rules_in(form)):
         with form.showing_refusals():

@@ -69,6 +69,7 @@ def test_policies_stop_a_cli_until_they_are_overridden_with_a_reason(portal, tmp
             assert "Apply complete! Resources: 1 added" in cli.stdout.read()
         finally:
             cli.kill()
+    assert "Overall Result: PASSED" in succeeded(portal.engine(kind, folder, "plan", "-var=size=small"))
 
 
 def test_policies_reach_a_waiting_plan_and_the_api_does_not_get_round_them(portal, tmp_path):

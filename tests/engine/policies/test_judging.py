@@ -45,6 +45,9 @@ def test_a_set_that_cannot_run_is_refused_with_file_and_line():
     )
     mistyped = refusal(checked, set_files(query="data.mian.deny"), "v1")
     assert "policies.hcl, line 1: “budget” cannot be run" in mistyped
+    assert refusal(checked, set_files() | {"list.json": "[1]"}, "v1").startswith(
+        "list.json: It cannot be loaded"
+    )
 
 
 @pytest.mark.parametrize(

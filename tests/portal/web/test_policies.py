@@ -45,7 +45,7 @@ def test_the_editor_keeps_what_was_typed_or_uploaded_and_tries_it_without_saving
 
     broken = submit(archive=zipped(set_files("package main\n\ndeny contains x if nothing\n")))
     assert "line 3: var" in text(broken, "#id_text_1_error")
-    assert texts(broken, "#id_text_1_error p")[1] == "deny contains x if nothing"
+    assert "→ deny contains x if nothing" in text(broken, "#id_text_1_error")
     assert "if nothing" in text(broken, "#id_text_1")
     assert "holds no policies.hcl" in text(submit(archive=zipped({"a.rego": ""})), ".error-summary")
     unnamed = submit(set_files() | {"": "package lost"})
