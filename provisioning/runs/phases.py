@@ -14,7 +14,10 @@ from engine import plans, values
 from engine.errors import EngineError
 from engine.programs import READER, Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
+from provisioning.identity.issuing import Credentials
+from provisioning.policies.models import SetOutcome
 from provisioning.runs import endings, policy_checks, strays
+from provisioning.runs.credentials import check_before_planning, credentials_for
 from provisioning.runs.folders import RunFolder
 from provisioning.runs.gate import receive
 from provisioning.runs.models import PlanDocument, Purpose, ResourceChange, Run, SavedPlan, Status
@@ -34,6 +37,7 @@ class _Planned:
     changes: list[plans.ResourceChange]
     document: bytes = b""
     secret_inputs: list[Any] = field(default_factory=list)
+    outcomes: list[SetOutcome] = field(default_factory=list)
 
 
 def carry_out(claim: Claim) -> None:
@@ -52,12 +56,19 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
     run, configuration = claim.run, claim.run.configuration
     inputs, program, state = inputs_of(run), engine_for(run), run.workspace.current_state()
     recorder.masker = inputs.masker.also([claim.token])
+    if inputs.warnings:
+        recorder.see(inputs.warnings)
     Run.objects.filter(pk=run.pk).update(engine=program.name, engine_sha256=program.sha256)
     if configuration.error and program.kind == READER.kind:
         raise EngineError(configuration.error)
+    check_before_planning(run, inputs)
     archive = bytes(configuration.content().archive)
-    with _open(claim, archive, program, inputs.environment, recorder, folder) as module:
-        module.write_inputs(inputs.values, inputs.ephemeral, configuration.provider_blocks)
+    with (
+        credentials_for(run, inputs.environment, recorder, folder) as credentials,
+        _open(claim, archive, program, inputs.environment, credentials, recorder, folder) as module,
+    ):
+        filled = {name: value for name, value in credentials.inputs.items() if configuration.declares(name)}
+        module.write_inputs(inputs.values | filled, inputs.ephemeral, configuration.provider_blocks)
         if configuration.is_upload:
             module.init(fetch_modules=True)
             module.name_the_workspace(run.workspace.name)
@@ -70,7 +81,7 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
         bundle = module.bundle() if planned.has_changes and not run.plan_only else b""
     if recorder.wants_stop():
         raise Failed(0, [])
-    inputs = replace(inputs, masker=inputs.masker.also(planned.secret_inputs))
+    inputs = replace(inputs, masker=inputs.masker.also([*planned.secret_inputs, *credentials.secrets]))
     return partial(_record_plan, state=state, inputs=inputs, bundle=bundle, planned=planned)
 
 
@@ -84,8 +95,8 @@ def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder)
         plan.document.get("variables", {}).pop(name, None)
     changes = plans.resource_changes(plan.document, masker)
     document = values.dumps(plan.document).encode(errors="replace")
-    policy_checks.evaluate(run, document, masker, recorder)
-    return _Planned(plan.has_changes, changes, document, secret_inputs)
+    outcomes = policy_checks.evaluate(run, document, masker, recorder, has_changes=plan.has_changes)
+    return _Planned(plan.has_changes, changes, document, secret_inputs, outcomes)
 
 
 def _init_with_locked_providers(module: RootModule, run: Run) -> None:
@@ -114,11 +125,12 @@ def _record_plan(
 ) -> None:
     facts = {"planned_at": timezone.now(), "planned_state": state, "has_changes": planned.has_changes}
     for_the_apply = {"environment": inputs.environment, "secrets": inputs.masker.secrets}
-    refusals = policy_checks.final_refusals(run)
+    refusals = policy_checks.final_refusals(run, planned.outcomes)
     status = Status.ERRORED if refusals else Status.PLANNED if bundle else Status.PLANNED_AND_FINISHED
     if run.stop_requested_at:
         endings.end_as_stopped(run)
     elif move(run, status, errors=refusals, **facts, **for_the_apply):
+        policy_checks.keep(planned.outcomes)
         if planned.document:
             PlanDocument.objects.create(run=run, content=planned.document)
         ResourceChange.objects.bulk_create(
@@ -145,7 +157,10 @@ def _apply(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run
     recorder.masker = folder.masker = run.masker.also([claim.token])
     program = persistently(lambda: engines.named(run.engine, run.engine_sha256))
     bundle = persistently(lambda: bytes(SavedPlan.objects.get(run=run).bundle))
-    with _open(claim, bundle, program, run.environment, recorder, folder) as module:
+    with (
+        credentials_for(run, run.environment, recorder, folder) as credentials,
+        _open(claim, bundle, program, run.environment, credentials, recorder, folder) as module,
+    ):
         module.init(fetch_modules=False)
         if run.purpose == Purpose.IMPORT:
             strays.carry_out_imports(run, module)
@@ -159,6 +174,7 @@ def _open(
     archive: bytes,
     program: Program,
     environment: dict[str, str],
+    credentials: Credentials,
     recorder: Recorder,
     folder: RunFolder,
 ) -> AbstractContextManager[RootModule]:
@@ -173,6 +189,7 @@ def _open(
         providers=[(provider.source, provider.constraint) for provider in schema.providers],
         backend=StateBackend(f"{settings.INTERNAL_URL}/state/{run.pk}", claim.token),
         registry=registry_for(claim),
-        variables=environment,
+        variables=environment | credentials.environment,
+        credentials=credentials.folder,
         watcher=recorder,
     )
