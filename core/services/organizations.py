@@ -124,10 +124,11 @@ def remove_member(actor: User, membership: Membership) -> None:
         require_person(actor)
     _step_down(actor, membership)
     organization, user = membership.organization, membership.user
+    Grant.objects.filter(project__organization=organization, user=user).delete()
+    # First, so that no plan goes ahead on her approval when her locks are lifted.
+    user.teams.remove(*organization.teams.all())
     departures.leaving.send(Membership, actor=actor, membership=membership)
     departures.end_credentials(actor, membership)
-    Grant.objects.filter(project__organization=organization, user=user).delete()
-    user.teams.remove(*organization.teams.all())
     membership.delete()
     audit.record(actor, organization, "member.remove", user, email=user.email)
 

@@ -8,6 +8,7 @@ from django.dispatch import receiver
 from core import audit
 from core.models import Membership, User
 from core.services.departures import leaving
+from provisioning.runs import approvals, gate
 from provisioning.runs.models import Run, Status
 from provisioning.runs.services import cancel, unlock
 from provisioning.workspaces.models import Workspace
@@ -16,7 +17,9 @@ from provisioning.workspaces.services import take_turn
 
 def waiting_runs_of(membership: Membership) -> QuerySet[Run]:
     """An apply that has begun is left to finish, since half a change is worse than a whole one."""
-    hers = Q(created_by=membership.user) | Q(confirmed_by=membership.user)
+    user = membership.user
+    approved = Run.objects.filter(status=Status.PLANNED, approvals__by=user)
+    hers = Q(created_by=user) | Q(confirmed_by=user) | Q(consented_by=user) | Q(pk__in=approved)
     runs = Run.objects.unfinished().filter(hers, workspace__organization=membership.organization)
     # Last in line first, so that ending one never starts the next.
     return runs.exclude(status=Status.APPLYING).select_related("workspace").order_by("workspace", "-number")
@@ -32,11 +35,19 @@ def _end_her_work(actor: User, membership: Membership, **_signal: Any) -> None:
         take_turn(workspace)
         for run in waiting_runs_of(membership).filter(workspace=workspace):
             if run.created_by_id != membership.user_id and run.status == Status.PLANNED:
-                Run.objects.filter(pk=run.pk).update(confirmed_by=None)
-                detail = {"confirmed_by": membership.user.email}
-                audit.record(actor, membership.organization, "run.withdraw_confirmation", run, **detail)
+                _withdraw_her_word(actor, membership, run)
             else:
                 cancel(actor, run)
     # Last, or what she had queued behind a lock would start.
     for workspace in locked_by(membership):
         unlock(actor, workspace)
+
+
+def _withdraw_her_word(actor: User, membership: Membership, run: Run) -> None:
+    """Her approval has lapsed with her teams. The gate is asked again, so that others hear of it."""
+    columns = ("confirmed_by", "consented_by")
+    if given := [column for column in columns if getattr(run, column) == membership.user]:
+        Run.objects.filter(pk=run.pk).update(**dict.fromkeys(given))
+        detail = dict.fromkeys(given, membership.user.email)
+        audit.record(actor, membership.organization, "run.withdraw_confirmation", run, **detail)
+    gate.look_again(run, approvals.waiting_for(run) if run.needs_approval else [])

@@ -13,11 +13,13 @@ from core.roles import Action, Role
 from core.services import accounts, cli_login, invitations, organizations, projects, tokens
 from portal import signed
 from provisioning import handover
+from provisioning.runs import approving, consenting
 from provisioning.runs import services as runs
-from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.workspaces.services import create_workspace
 from tests.support.api import Api, document
 from tests.support.cast import fresh, workspace_of
+from tests.support.gates import planned, require_approval
 from tests.support.pages import Person, address, attribute, text, texts
 
 
@@ -136,6 +138,26 @@ def test_her_waiting_runs_and_locks_end_and_others_go_on(cast):
     assert [run.status for run in Run.objects.exclude(stop_requested_at=None)] == [Status.PLANNING]
     assert fresh(confirmed).confirmed_by is None
     assert not cast.organization.workspaces.exclude(locked_by=None).exists()
+
+
+def test_no_plan_goes_ahead_on_her_approval_or_her_consent_to_a_loss(cast):
+    cast.offer()
+    leaver, other = cast.project_admin, cast.member("other")
+    require_approval(cast, leaver, other)
+    locked = planned(cast.order())
+    runs.lock(leaver, locked.workspace)
+    approving.approve(leaver, locked)
+    losing = planned(cast.order(name="losing"), disk="replace")
+    Run.objects.filter(pk=losing.pk).update(purpose=Purpose.CHANGE)
+    consenting.consent(leaver, losing)
+    assert list(approving.inbox(other, cast.organization)) == [losing]
+
+    remove(cast, leaver)
+    assert [(run.status, run.awaits) for run in map(fresh, (locked, losing))] == [
+        (Status.PLANNED, Awaits.APPROVAL),
+        (Status.PLANNED, Awaits.CONSENT),
+    ]
+    assert set(approving.inbox(other, cast.organization)) == {locked, losing}
 
 
 def test_the_removal_page_hands_everything_to_people_who_can_then_manage_it(cast):
