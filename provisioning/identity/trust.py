@@ -51,11 +51,9 @@ def _aws(issuer: str, prefix: str) -> Recipe:
             "StringLike": {f"{host}:sub": f"{prefix}*:run_phase:*"},
         },
     }
-    register = f"aws iam create-open-id-connect-provider --url {quote(issuer)}"
+    register = _command("aws iam create-open-id-connect-provider", url=issuer, client_id_list=AWS_AUDIENCE)
     steps = [
-        Step(
-            _("Register the issuer, once for each account."), _command(register, client_id_list=AWS_AUDIENCE)
-        ),
+        Step(_("Register the issuer, once for each account."), register),
         Step(
             _("Give a role this trust policy. To keep it for one phase, change the last * to plan or apply."),
             _json({"Version": "2012-10-17", "Statement": [statement]}),

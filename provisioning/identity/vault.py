@@ -18,7 +18,7 @@ from core.errors import Refused
 
 logger = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 15
-_LONGEST_CAUSE = 500
+_LONGEST_CAUSE = 2000
 
 
 @dataclass(frozen=True)

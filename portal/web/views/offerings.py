@@ -23,6 +23,7 @@ from portal.web.forms import posted
 from portal.web.markup import with_outputs
 from portal.web.outputs import arranged
 from portal.web.pages import Request, page
+from provisioning.identity.inputs import is_credential_input
 from provisioning.nocode import form_settings, offerings
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
@@ -41,6 +42,8 @@ def questions(request: Request, pk: str) -> HttpResponse:
         return fragment
     words, rows = as_typed(request.GET.get("q", "")).casefold().split(), []
     for name, variable in offering.version.schema.inputs.items():
+        if is_credential_input(name):
+            continue
         own = offering.variables.get(name, {})
         label = own.get("label") or label_for(name)
         if all(word in as_typed(f"{name} {label} {own.get('section', '')}").casefold() for word in words):
