@@ -84,7 +84,7 @@ def preferences(request: Request) -> Preferences:
 @operation("Choose which emails you get", takes=PreferencesChange, returns=NotificationPreferencesResource)
 def choose(request: Request, body: dict[str, Any]) -> Preferences:
     own = inbox.preferences_of(request.user)
-    present = {"email_topics": inbox.emailed_topics(own), "language": own.chosen_language}
+    present: dict[str, Any] = {"email_topics": inbox.emailed_topics(own), "language": own.chosen_language}
     return inbox.save_preferences(request.user, **present | body)
 
 

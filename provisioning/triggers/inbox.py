@@ -32,7 +32,7 @@ def mark_read(actor: User, notification: Notification) -> None:
 
 
 def mark_all_read(actor: User) -> None:
-    Notification.objects.filter(user=actor, read_at=None).update(read_at=timezone.now())
+    Notification.objects.unread(actor).update(read_at=timezone.now())
 
 
 def preferences_of(person: User) -> Preferences:

@@ -14,7 +14,6 @@ from core.encryption import EncryptedJSONField
 from core.identifiers import NAME_LENGTH
 from core.models import Organization, Project, Record, User
 from core.roles import Action
-from core.subqueries import compiled_once
 from provisioning.runs.models import Run
 from provisioning.workspaces.models import Workspace
 
@@ -78,12 +77,8 @@ class NotificationQuerySet(models.QuerySet["Notification"]):
         return self.filter(Exists(viewable) | Exists(reviewable), user=actor)
 
     def unread(self, actor: User) -> Self:
-        return self.filter(pk__in=_unread_of(actor))
-
-
-@compiled_once
-def _unread_of(actor: User) -> models.QuerySet["Notification"]:
-    return Notification.objects.permitted(actor, Action.VIEW).filter(read_at=None)
+        """Only for counting. The bell is on every page, so it does not ask again what she may see."""
+        return self.filter(user=actor, read_at=None)
 
 
 class Notification(Record):

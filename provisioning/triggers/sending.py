@@ -28,7 +28,7 @@ WAITS = [timedelta(seconds=seconds) for seconds in (10, 60, 300, 1800, 2 * 3600,
 LEASE = timedelta(minutes=3)
 _FINAL = (Outcome.SENT, Outcome.OBSOLETE, Outcome.INTERNAL, Outcome.REDIRECTED, Outcome.NO_MAIL)
 # The first that fits.
-_CAUSES = {
+_CAUSES: dict[type[Exception], Outcome] = {
     InternalAddress: Outcome.INTERNAL,
     socket.gaierror: Outcome.UNKNOWN_HOST,
     TimeoutError: Outcome.TIMEOUT,

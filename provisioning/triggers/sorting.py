@@ -58,7 +58,8 @@ def _sort(note: Note) -> None:
         if not Note.objects.filter(pk=note.pk).delete()[0]:
             return
         for model in (News, _Subject, Notification, Delivery):
-            model.objects.bulk_create([row for row in rows if isinstance(row, model)])
+            own: list[Any] = [row for row in rows if isinstance(row, model)]
+            model.objects.bulk_create(own)
         if note.detail.get("status") not in (None, Status.PLANNING):
             # Someone has decided, so the others need not look.
             asked = Notification.objects.filter(news__run=note.subject_id, news__topic__in=REQUESTS)

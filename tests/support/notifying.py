@@ -1,7 +1,5 @@
 """Shorthand for tests of notifications, which need no engine to move a run."""
 
-
-
 from provisioning.runs import gate
 from provisioning.runs.models import Status
 from provisioning.triggers import channels, courier, inbox

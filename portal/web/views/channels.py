@@ -8,8 +8,8 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
-from django.utils.translation import get_language, gettext_lazy
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
@@ -126,7 +126,7 @@ def new(request: Request, key: str, model: type[Scope]) -> HttpResponse:
     channel.destination_type = request.GET.get("kind", Destination.SLACK)
     if channel.destination_type not in Destination.values:
         raise NotPermitted
-    channel.enabled, channel.language = True, get_language()
+    channel.enabled, channel.language = True, request.LANGUAGE_CODE
     channel.triggers = [topic.trigger for topic in PERSONAL.values()]
     return _form_page(request, channel)
 

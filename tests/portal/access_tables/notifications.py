@@ -1,6 +1,5 @@
 """A person's own notifications, and channels."""
 
-
 from provisioning.triggers import channels
 from provisioning.triggers.models import Channel, Notification
 from provisioning.triggers.sorting import sort_notes

@@ -14,7 +14,7 @@ from tests.support.pages import Person, address, attribute, text, texts
 from tests.support.scripting import end
 
 
-def test_the_bell_counts_what_she_has_not_read_and_may_still_see(cast):
+def test_the_bell_counts_what_is_unread_and_the_list_shows_what_she_may_still_see(cast):
     def opened(*route):
         with CaptureQueriesContext(connection) as queries:
             return her.opens(*route), [query["sql"] for query in queries]
@@ -37,7 +37,8 @@ def test_the_bell_counts_what_she_has_not_read_and_may_still_see(cast):
     ]
     form, queries = opened("order", cast.offering)
     assert text(form, ".bell") == "3"
-    assert sum("triggers_" in sql for sql in queries) == 1
+    [bell] = [sql for sql in queries if "triggers_" in sql]
+    assert bell.count('FROM "') == 1
 
     third, _, first = Notification.objects.all()
     followed = her.submits("read_notification", first, open="")
@@ -53,7 +54,8 @@ def test_the_bell_counts_what_she_has_not_read_and_may_still_see(cast):
     Grant.objects.filter(user=cast.requester).delete()
     page = her.opens("notifications")
     assert "Nothing new" in text(page)
-    assert text(page, ".bell") == ""
+    assert "Mark all as read" in text(page)
+    assert not texts(her.submits("read_notifications"), ".bell span")
 
 
 def test_she_chooses_her_emails_whose_language_follows_her_pages(cast):
