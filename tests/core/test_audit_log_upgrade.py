@@ -46,7 +46,7 @@ UPGRADE = """
 
     ann, acme = User.objects.get(), Organization.objects.get()
     seen = {
-        "events": [[event.who, event.project_name, event.workspace_name] for event in acme.audit_events.all()],
+        "events": [[row.who, row.project_name, row.workspace_name] for row in acme.audit_events.all()],
         "found": [event.action for event in search(ann, acme, Filters(q="été 営業", actor=ann.email))],
         "refusals": [],
     }

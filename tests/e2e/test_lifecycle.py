@@ -75,7 +75,8 @@ def test_set_up_publish_order_change_upgrade_and_delete(tmp_path, new_page):
         )
 
         admin.goto(f"{portal.url}/app/Acme/audit/")
-        expect(admin.locator("li", has_text="output.reveal")).to_contain_text("analyst@example.com")
+        reveal = admin.locator(".audit-events li", has_text="Output: reveal")
+        expect(reveal).to_contain_text("analyst@example.com")
         look(admin, "audit")
         assert portal.interrupt() == 0
         assert "Traceback" not in portal.output
@@ -159,6 +160,12 @@ def order(page):
     return page.url
 
 
+def accept_the_loss(page):
+    expect(page.locator("#losses")).to_contain_text("tls_self_signed_cert")
+    page.get_by_label("I understand that this cannot be undone.").check()
+    press(page, "Accept the loss and go ahead")
+
+
 def change(page):
     follow(page, "Settings")
     page.get_by_label("Show me the plan first").check()
@@ -175,7 +182,7 @@ def change(page):
     expect(cause.locator("td")).to_have_text(["720", "8760"])
     expect(cause).to_contain_text("causes the replacement")
     look(page, "run-waiting")
-    press(page, "Confirm and apply")
+    accept_the_loss(page)
     await_status(page, "applied")
     assert days_of(certificate_on(page)) == 365
     follow(page, "Go to the workspace")
@@ -202,7 +209,7 @@ def upgrade(page):
     look(page, "upgrade")
     submit(page, "upgrade")
     await_status(page, "planned")
-    press(page, "Confirm and apply")
+    accept_the_loss(page)
     await_status(page, "applied")
     follow(page, "Go to the workspace")
     expect(page.locator("#origin")).to_contain_text("1.1.0")
