@@ -192,8 +192,11 @@ class RootModule:
     def apply(self, job: Job) -> None:
         # Engines without ephemeral variables refuse any values beside a saved plan.
         has_ephemeral = values.loads(self._own(_EPHEMERAL_VALUES).read_bytes())
-        arguments = ["apply", "-json", *[f"-var-file={_EPHEMERAL_VALUES}"] * bool(has_ephemeral), _PLAN]
-        self._follow(arguments, job).require_success()
+        given = [f"-var-file={_EPHEMERAL_VALUES}"] * bool(has_ephemeral)
+        if self.engine.program.kind == tools.OPENTOFU and self.engine.program.release >= (1, 11):
+            # It reads TF_VAR_name and *.auto.tfvars again, and fails where the plan had overridden them.
+            given = list(_EVERY_VALUE)
+        self._follow(["apply", "-json", *given, _PLAN], job).require_success()
 
     def import_object(self, address: str, object_id: str, *, replacing: bool, outputs: list[str]) -> None:
         """Not an `import` block, whose plan would also create whatever else is missing from state."""

@@ -44,12 +44,14 @@ def announce(
             _("This workspace was ordered from the catalog, so its configuration cannot be replaced.")
         )
     require_remote(workspace)
-    return workspace.configuration_versions.create(
+    configuration = workspace.configuration_versions.create(
         status=UploadStatus.PENDING,
         auto_queue_runs=auto_queue_runs,
         speculative=speculative,
         provisional=provisional,
     )
+    audit.record(actor, workspace.organization, "configuration.create", workspace, id=configuration.pk)
+    return configuration
 
 
 def receive(actor: User, configuration: ConfigurationVersion, archive: bytes) -> ConfigurationVersion:

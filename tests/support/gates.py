@@ -1,16 +1,16 @@
-"""Plans that reach the gate without the engine, for tests of what happens there."""
+"""Bringing plans to the gate, and through it."""
 
 from django.db import transaction
 
-from provisioning.runs import approving, gate
+from provisioning.runs import approving, consenting, gate
 from provisioning.runs.models import PlanDocument, Status
-from tests.support.cast import fresh
+from tests.support.cast import fresh, work
 from tests.support.scripting import end
 
 
 @transaction.atomic
 def planned(run, **actions):
-    """Keyword arguments are actions by resource type, such as `disk="replace"`."""
+    """Without the engine. Keyword arguments are actions by resource type, such as `disk="replace"`."""
     for kind, action in (actions or {"disk": "create"}).items():
         address = f"{kind}.this"
         run.changes.create(address=address, real_address=address, type=kind, action=action, attributes=[])
@@ -23,3 +23,9 @@ def require_approval(cast, *people, scope=None, count=1, when="always", team="Se
     return approving.set_rule(
         cast.owner, scope or cast.project, team=cast.team(team, *people), count=count, when=when
     )
+
+
+def consented(run):
+    """Planned by the engine, with its loss accepted, so that its apply is queued."""
+    consenting.consent(run.created_by, work(run))
+    return fresh(run)

@@ -12,7 +12,6 @@ from pytfe.models.workspace import Workspace
 
 from tests.e2e.clients import cloud as cloud_client
 from tests.e2e.clients import no_code as no_code_client
-from tests.support.commands import succeeded
 from tests.support.modules import write
 
 _SETS_SECRET = "marker-of-a-set-93d1"
@@ -116,9 +115,9 @@ def test_variable_sets_fill_an_order_and_the_api_gets_no_value_past_a_priority_s
 
 def test_variable_sets_with_priority_beat_the_command_line(portal, project_with_sets, tmp_path):
     def run(*arguments, **environment):
-        return succeeded(
-            portal.engine("opentofu", tmp_path, *arguments, token=project_with_sets[1], **environment)
-        )
+        done = portal.engine("opentofu", tmp_path, *arguments, token=project_with_sets[1], **environment)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     files = {"main.tf": _SETS_MODULE, "a.auto.tfvars": 'region = "file"\ntier = "file"\nlabel = "file"\n'}
     write(tmp_path, files | cloud_client.cloud_block(portal, 'name = "sets-cli"\nproject = "Variable sets"'))

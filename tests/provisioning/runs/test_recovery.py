@@ -21,6 +21,7 @@ from provisioning.variables.models import Category
 from tests.support.cast import addresses_of, client_of, fresh, log_of, work, work_and_close, workspace_of
 from tests.support.cloud import ADDRESSES
 from tests.support.engines import await_engine
+from tests.support.gates import consented
 from tests.support.modules import SERVICE
 from tests.support.portal import free_port, wait_for
 
@@ -98,7 +99,7 @@ def test_a_failed_import_says_why_and_a_forced_release_ends_the_hold(live, cloud
 
 def test_a_killed_replacement_is_listed_although_its_address_is_in_state(live, paused_at):
     run = work(live.order(A))
-    change = live.change(run, A | {"size": "large"})
+    change = consented(live.change(run, A | {"size": "large"}))
     with paused_at(change, "second") as engine:
         os.kill(engine, signal.SIGKILL)
     assert (addresses_of(run), listed(change)) == (ADDRESSES, [(FIRST, "created"), (SECOND, "begun")])
@@ -205,7 +206,7 @@ def test_a_failed_import_leaves_the_older_object_in_state(live, cloud, paused_at
         "  depends_on ", "  lifecycle { create_before_destroy = true }\n  depends_on "
     )
     live.offer(lasting, version="2.0.0")
-    change = live.change(work(live.order(A)), A | {"size": "large"})
+    change = consented(live.change(work(live.order(A)), A | {"size": "large"}))
     with paused_at(change, "second") as engine:
         os.kill(engine, signal.SIGKILL)
     stray = change.strays.first()

@@ -13,6 +13,7 @@ from provisioning.variables.models import Category
 from provisioning.workspaces.services import set_apply_method
 from tests.support.cast import addresses_of, client_of, fresh, log_of, outputs_of, work, workspace_of
 from tests.support.cloud import ADDRESSES
+from tests.support.gates import consented
 from tests.support.modules import SERVICE
 from tests.support.portal import wait_for
 
@@ -57,7 +58,7 @@ def test_manual_apply_waits_and_a_discarded_change_leaves_no_trace(live):
     assert work(run).status == "applied"
 
     change = work(live.change(run, {"title": "Reports", "size": "large"}))
-    assert "Any data in it will be lost" in page(live.requester, "run", change.pk)
+    assert "It is deleted with any data in it" in page(live.requester, "run", change.pk)
     services.discard(live.requester, change)
     assert (outputs_of(run)["size"], answers_of(run)) == ("small", {"title": "Reports"})
     with pytest.raises(Refused, match="no longer waiting"):
@@ -97,13 +98,13 @@ def test_a_failed_upgrade_is_not_shown_as_done_and_retries_without_an_edit(live,
     run = work(live.order(A))
     live.offer(cloud.module.replace('default = "small"', 'default = "large"'), version="2.0.0")
     cloud.refused.add(("a", "third"))
-    upgrade = work(live.change(run, A, Purpose.UPGRADE))
+    upgrade = work(consented(live.change(run, A, Purpose.UPGRADE)))
     assert upgrade.status == "errored"
     assert workspace_of(run).configuration.module_version.version == "1.0.0"
     assert "Upgrade failed" in page(live.requester, "workspace", run.workspace_id)
 
     cloud.refused.clear()
-    assert work(requests.retry(live.requester, upgrade)).status == "applied"
+    assert work(consented(requests.retry(live.requester, upgrade))).status == "applied"
     assert standing.upgrade_on_offer(workspace_of(run)) is None
     assert outputs_of(run)["size"] == "large"
 
@@ -191,7 +192,7 @@ def test_a_secret_reaches_the_module_and_is_nowhere_in_clear(live):
     assert run.errors == []
     assert [outputs_of(run)[name] for name in ("password", "mark_lost", "unmarked", "js")] == [MARKER] * 4
     assert "(hidden) (hidden)" in log_of(run)
-    failed = work(live.change(run, {"title": "Reports", "password": MARKER, "size": "large"}))
+    failed = work(consented(live.change(run, {"title": "Reports", "password": MARKER, "size": "large"})))
     assert failed.status == "errored"
 
     pages = [(route, item.pk) for item in (run, failed) for route in ("run", "run_log", "download_log")]

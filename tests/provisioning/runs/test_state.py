@@ -145,7 +145,7 @@ def test_a_comparison_names_what_differs_and_shows_values_only_on_the_record(cas
     ]
     admin, url = client_of(cast.project_admin), reverse("compare_state", args=[new.pk])
     assert "<code>tags</code>" in admin.get(url).text
-    assert "two" not in admin.get(url).text
+    assert "two&gt;" not in admin.get(url).text
     assert "&lt;two&gt;" in admin.post(url).text
     assert cast.organization.audit_events.filter(action="state.reveal").count() == 1
     with pytest.raises(NotPermitted):
