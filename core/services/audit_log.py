@@ -55,7 +55,7 @@ def _conditions(organization: Organization, filters: Filters) -> Iterator[Q]:
     if who := as_typed(filters.actor):
         yield Q(actor=None) if who == SYSTEM else Q(actor=who) | Q(actor_email=who.lower())
     if (kind := as_typed(filters.action)) == SECRETS:
-        yield Q(action__contains="reveal") | Q(action__contains="download")
+        yield Q(action__contains="reveal") | Q(action__contains="download") | Q(action="policy_set.dry_run")
     elif kind:
         yield Q(action=kind) | Q(action__startswith=f"{kind}.")
     for place in ("project", "workspace"):

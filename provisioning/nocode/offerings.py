@@ -24,8 +24,10 @@ from provisioning.nocode.misfits import Misfit, find_misfits
 from provisioning.nocode.models import Offering, ProviderConfiguration
 from provisioning.nocode.questions import option_type
 from provisioning.nocode.reading import converted
+from provisioning.runs.bindings import require_as_bound_in
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
 from provisioning.workspaces.settings import move_to
 from registry.models import ModuleVersion, content_of
 
@@ -187,13 +189,18 @@ def set_engine(actor: User, offering: Offering, engine: str) -> None:
     audit.record(actor, offering.organization, "offering.set_engine", offering, engine=engine)
 
 
+@transaction.atomic
 def move_workspace(actor: User, workspace: Workspace, project: Project) -> None:
-    """An order may be moved only to where it could have been made."""
+    """An order may be moved only to where it could have been made, and no workspace out of its rules."""
+    workspace = take_turn(workspace)
+    if project.pk == workspace.project_id:
+        return
+    require(actor, Action.ADMINISTER, workspace)
     offering = workspace.order.offering if workspace.is_no_code else None
-    is_limited = offering and offering.is_restricted and project.pk != workspace.project_id
-    if offering and is_limited and not offering.projects.filter(pk=project.pk).exists():
-        require(actor, Action.ADMINISTER, workspace)
+    if offering and offering.is_restricted and not offering.projects.filter(pk=project.pk).exists():
         raise Refused(_("Its catalog item is not on offer in that project."), field="project")
+    require(actor, Action.ADMINISTER, project)
+    require_as_bound_in(actor, workspace, project)
     move_to(actor, workspace, project)
 
 

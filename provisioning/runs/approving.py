@@ -31,8 +31,9 @@ def set_rule(actor: User, scope: Project | Module, *, team: Team, count: int, wh
         raise Refused(message % {"team": team, "size": size}, field="count")
     waiting = {run: approvals.waiting_for(run) for run in _planned_under(scope)}
     rule = organization.approval_rules.update_or_create(
+        project=scope if isinstance(scope, Project) else None,
+        module=scope if isinstance(scope, Module) else None,
         defaults={"team": team, "count": count, "when": When(when)},
-        **{"project" if isinstance(scope, Project) else "module": scope},
     )[0]
     audit.record(actor, organization, "approval_rule.set", scope, team=team.name, count=count, when=when)
     for run, asked in waiting.items():

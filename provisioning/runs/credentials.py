@@ -11,7 +11,7 @@ from provisioning.identity.inputs import CREDENTIAL_INPUTS, is_credential_input
 from provisioning.identity.issuing import Credentials, Wanted
 from provisioning.identity.tokens import signer_for
 from provisioning.runs.folders import RunFolder
-from provisioning.runs.models import Run
+from provisioning.runs.models import Purpose, Run
 from provisioning.runs.outages import persistently
 from provisioning.runs.recorder import Recorder
 from provisioning.runs.run_inputs import Inputs
@@ -38,10 +38,15 @@ def credentials_for(
     run: Run, environment: Mapping[str, str], recorder: Recorder, folder: RunFolder
 ) -> Iterator[Credentials]:
     """The recorder's masker learns every secret among them."""
-    wanted = Wanted(environment, recorder.phase)
+    wanted = Wanted(environment, _acts_as(run, recorder))
     credentials = _issue(run, wanted, recorder, folder) if wanted else Credentials()
     with folder.keeping_vault_sessions():
         yield credentials
+
+
+def _acts_as(run: Run, recorder: Recorder) -> str:
+    """An import only reads, and passes no approval or policy."""
+    return "plan" if run.purpose == Purpose.IMPORT else recorder.phase
 
 
 def _issue(run: Run, wanted: Wanted, recorder: Recorder, folder: RunFolder) -> Credentials:
@@ -49,7 +54,9 @@ def _issue(run: Run, wanted: Wanted, recorder: Recorder, folder: RunFolder) -> C
         recorder.masker = recorder.masker.also([secret])
 
     subfolder = persistently(lambda: run.configuration.content().subfolder)
-    signer = persistently(lambda: signer_for(run.workspace, run.pk, recorder.phase, recorder.deadline))
+    signer = persistently(
+        lambda: signer_for(run.workspace, run.pk, _acts_as(run, recorder), recorder.deadline)
+    )
     # A cloud that refuses a token seldom says what it saw.
     recorder.see([f"Cloud identity: {signer.claims['sub']}"])
     credentials = wanted.issue(signer, CredentialFiles(folder.tree, subfolder), folder.vault_sessions, hide)

@@ -18,7 +18,7 @@ from provisioning.workspaces.services import take_turn
 def waiting_runs_of(membership: Membership) -> QuerySet[Run]:
     """An apply that has begun is left to finish, since half a change is worse than a whole one."""
     user = membership.user
-    approved = Run.objects.filter(status=Status.PLANNED, approvals__by=user)
+    approved = Run.objects.filter(status__in=(Status.PLANNED, Status.APPLY_QUEUED), approvals__by=user)
     hers = Q(created_by=user) | Q(confirmed_by=user) | Q(consented_by=user) | Q(pk__in=approved)
     runs = Run.objects.unfinished().filter(hers, workspace__organization=membership.organization)
     # Last in line first, so that ending one never starts the next.

@@ -25,7 +25,7 @@ from provisioning.runs.outages import persistently
 from provisioning.runs.private_registry import registry_for
 from provisioning.runs.queue import Claim
 from provisioning.runs.recorder import Recorder
-from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of
+from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of, values_above_files
 from provisioning.runs.transitions import move, start_next
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import StateVersion
@@ -68,7 +68,8 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
         _open(claim, archive, program, inputs.environment, credentials, recorder, folder) as module,
     ):
         filled = {name: value for name, value in credentials.inputs.items() if configuration.declares(name)}
-        module.write_inputs(inputs.values | filled, inputs.ephemeral, configuration.provider_blocks)
+        given = inputs.values | values_above_files(configuration, inputs) | filled
+        module.write_inputs(given, inputs.ephemeral, configuration.provider_blocks)
         if configuration.is_upload:
             module.init(fetch_modules=True)
             module.name_the_workspace(run.workspace.name)

@@ -17,6 +17,7 @@ from provisioning.policies.scope import sets_for
 from provisioning.runs.models import Purpose, Run
 from provisioning.runs.policy_input import input_for
 from provisioning.runs.transitions import wake_a_worker
+from provisioning.workspaces.models import Upload
 
 _REFUSED = gettext_noop("A policy does not allow this plan.")
 _BROKEN = gettext_noop("A policy could not be checked, so the plan is stopped. An admin has to repair it.")
@@ -42,10 +43,22 @@ def sets_by_run(runs: Collection[Run]) -> dict[str, list[PolicySet]]:
         run.pk: [
             policy_set
             for policy_set in by_workspace[run.workspace_id]
-            if run.purpose != Purpose.IMPORT and (policy_set.checks_destroys or not run.is_destroy)
+            if run.purpose != Purpose.IMPORT and (policy_set.checks_destroys or not _only_undoes(run))
         ]
         for run in runs
     }
+
+
+def _only_undoes(run: Run) -> bool:
+    """A destroy runs provisioners too, so files that were never applied must be judged."""
+    if not run.is_destroy or not run.configuration.is_upload:
+        return run.is_destroy
+    earlier = run.workspace.runs.filter(purpose=Purpose.APPLY, number__lt=run.number)
+    applied = Upload.objects.filter(
+        configuration__in=earlier.exclude(apply_started_at=None).values("configuration")
+    )
+    files = Upload.objects.only("sha256", "subfolder").get(configuration=run.configuration)
+    return applied.filter(sha256=files.sha256, subfolder=files.subfolder).exists()
 
 
 def outcomes_of(run: Run) -> QuerySet[SetOutcome]:

@@ -1,8 +1,12 @@
 """What a run is given: its values, its environment and its engine."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
+from engine.errors import ModuleError
 from engine.masking import Masker
+from engine.modules import constants
+from engine.modules.schema import Input
 from engine.modules.types import PRIMITIVES
 from engine.programs import Program
 from engine.values import Values
@@ -10,7 +14,7 @@ from provisioning.runs.models import Run
 from provisioning.variables.models import Category
 from provisioning.variables.precedence import Effective, effective
 from provisioning.workspaces import engines
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import ConfigurationVersion, Workspace
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Inputs:
     masker: Masker
     # For the plan's log.
     warnings: list[str] = field(default_factory=list)
+    # Inputs that a priority set decides as TF_VAR_name.
+    enforced_in_environment: set[str] = field(default_factory=set)
 
 
 def inputs_of(run: Run) -> Inputs:
@@ -30,10 +36,6 @@ def inputs_of(run: Run) -> Inputs:
     if run.configuration.is_upload:
         facts = _facts_about(run)
         environment |= facts | {f"TF_VAR_{name}": fact for name, fact in facts.items()}
-    # Files in an upload outrank the environment. For these types, the same text means the same in a file.
-    for name in variables.enforced & variables.set_in_environment & declared.keys():
-        if declared[name].type.kind in PRIMITIVES:
-            ranked[name] = environment[f"TF_VAR_{name}"]
     given = {name: value for name, value in ranked.items() if run.configuration.declares(name)}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
     hidden += variables.overridden_secrets
@@ -45,17 +47,35 @@ def inputs_of(run: Run) -> Inputs:
         environment=environment,
         masker=Masker(variables.secrets + hidden + (state.secrets if state else [])),
         warnings=_warnings(variables),
+        enforced_in_environment=variables.enforced & variables.set_in_environment,
     )
+
+
+def values_above_files(configuration: ConfigurationVersion, inputs: Inputs) -> Values:
+    """Files in an upload outrank the environment, so what must outrank them is given as a value too."""
+    names = filter(configuration.declares, inputs.enforced_in_environment if configuration.is_upload else ())
+    declared = configuration.schema.inputs
+    return {name: _as_value(name, inputs.environment[f"TF_VAR_{name}"], declared.get(name)) for name in names}
+
+
+def _as_value(name: str, text: str, declared: Input | None) -> Any:
+    kind = declared.type.kind if declared else "dynamic"
+    if kind in PRIMITIVES or (kind == "dynamic" and not text.lstrip().startswith(("[", "{"))):
+        return text
+    try:
+        return constants.evaluate(text)
+    except ModuleError as error:
+        raise ModuleError(f"TF_VAR_{name}: {error}") from None
 
 
 def variables_of(run: Run) -> Effective:
     """What an ordinary run is sent outranks the workspace's variables, and a form's answers do not."""
-    answers, run_values = ({}, run.answers) if run.configuration.is_upload else (run.answers, {})
+    is_upload = run.configuration.is_upload
     return effective(
         run.workspace.project,
         run.workspace,
-        answers=answers,
-        run_values=run_values,
+        answers={} if is_upload else run.answers,
+        run_values=run.answers if is_upload else {},
         secret_answers=run.secret_answers,
     )
 

@@ -27,7 +27,9 @@ class VariableSetQuerySet(models.QuerySet["VariableSet"]):
         allowed |= Q(project__in=projects)
         if action is Action.VIEW:
             on_projects = VariableSet.projects.through.objects.filter(project__in=projects)
-            on_workspaces = VariableSet.workspaces.through.objects.filter(workspace__project__in=projects)
+            on_workspaces = VariableSet.workspaces.through.objects.filter(
+                workspace__project__in=projects, workspace__archived_at=None
+            )
             allowed |= Q(is_global=True, organization__in=projects.values("organization"))
             allowed |= Q(pk__in=on_projects.values("variableset"))
             allowed |= Q(pk__in=on_workspaces.values("variableset"))

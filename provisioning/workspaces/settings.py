@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import can, require
+from core.access import require
 from core.errors import NotPermitted, Refused
 from core.identifiers import as_typed
 from core.models import Project, User
@@ -34,6 +34,11 @@ def change_settings(actor: User, workspace: Workspace, wanted: Mapping[str, Any]
     if changes.keys() - {"description"}:
         require(actor, Action.ADMINISTER, workspace)
     if "name" in changes:
+        # The apply's cloud identity holds the name.
+        if workspace.runs.unfinished().filter(was_put_to_approvers=True).exists():
+            raise Refused(
+                _("A plan is before its approvers under this name. Let it end first."), field="name"
+            )
         changes["name"] = free_name(workspace.organization, changes["name"], instead_of=workspace)
     if workspace.is_no_code and (fixed := sorted(changes.keys() & {"execution_mode", "working_directory"})):
         raise Refused(_("A workspace from the catalog always runs its module, here."), field=fixed[0])
@@ -63,14 +68,6 @@ def move_to(actor: User, workspace: Workspace, project: Project) -> None:
         raise NotPermitted
     if take_turn(workspace).runs.unfinished().exists():
         raise Refused(_("A run is in progress. Let it finish, or cancel it, first."), field="project")
-    binding = workspace.project.variable_sets.filter(project=None, is_priority=True)
-    if binding.exclude(projects=project).exclude(workspaces=workspace).exists() and not can(
-        actor, Action.ADMINISTER, workspace.organization
-    ):
-        message = _(
-            "A priority variable set would stop applying, so only an organization's admin can move it."
-        )
-        raise Refused(message, field="project")
     # The old project's own sets stay behind.
     workspace.variable_sets.remove(*workspace.variable_sets.exclude(project=None))
     Workspace.objects.filter(pk=workspace.pk).update(project=project)

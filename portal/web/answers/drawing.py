@@ -29,7 +29,7 @@ def question_html(row: Row, focus: str = "") -> SafeString:
 
 
 def questions_html(form: AnswerForm) -> SafeString:
-    language = get_language()
+    language = str(get_language())
 
     def html_of(row: Row) -> SafeString:
         if not row.is_impersonal:

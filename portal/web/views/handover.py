@@ -24,7 +24,7 @@ class HandOverForm(Form):
 
 
 class BulkHandOverForm(HandOverForm):
-    workspaces = forms.ModelMultipleChoiceField(
+    workspaces: forms.Field = forms.ModelMultipleChoiceField(
         None,
         label=gettext_lazy("Workspaces"),
         error_messages={

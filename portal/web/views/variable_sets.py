@@ -82,7 +82,8 @@ def _label_of(owner: Organization | Project) -> str:
 def _owners(actor: User, organization: Organization) -> list[Organization | Project]:
     whole = [organization] * can(actor, Action.ADMINISTER, organization)
     projects = Project.objects.permitted(actor, Action.ADMINISTER).filter(organization=organization)
-    if not (owners := [*whole, *projects]):
+    owners: list[Organization | Project] = [*whole, *projects]
+    if not owners:
         raise NotPermitted
     return owners
 

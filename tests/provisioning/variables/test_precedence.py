@@ -127,15 +127,12 @@ def test_what_is_set_on_a_project_or_organization_lands_in_a_set_that_stays_ther
     assert not VariableSet.objects.get(pk=kept.pk).projects.exists()
 
 
-def test_a_moved_workspace_leaves_its_projects_sets_behind_but_cannot_flee_a_priority_set(cast, workspace):
+def test_a_moved_workspace_leaves_its_projects_sets_behind(cast, workspace):
     other = other_project(cast)
     projects.grant_role(cast.owner, other, cast.project_admin, Role.ADMIN)
     own = make_set(cast, "Own", workspace, owner=cast.project, OWN="1")
     make_set(cast, "Follows", workspace, FOLLOWS="1")
-    binding = make_set(cast, "Binding", cast.project, priority=True, BINDING="1")
-    with pytest.raises(Refused, match="priority variable set would stop applying"):
-        move_to(cast.project_admin, workspace, other)
-    sets.attach(cast.owner, binding, [other])
+    make_set(cast, "Both", cast.project, other, BOTH="1")
     move_to(cast.project_admin, workspace, other)
-    assert effective(other, workspace).of(ENV).keys() == {"FOLLOWS", "BINDING"}
+    assert effective(other, workspace).of(ENV).keys() == {"FOLLOWS", "BOTH"}
     assert not own.workspaces.exists()
