@@ -24,6 +24,10 @@ class Kind(StrEnum):
     HELP_GIVEN = "run.help_given"
     # About an offering, with `version`.
     UPGRADE_OFFERED = "offering.upgrade_offered"
+    # About a workspace, for its owner and team. With `topic`, and perhaps `facts` and `tells_admins`.
+    WORKSPACE_NEWS = "workspace.news"
+    # About a rollout, with `topic`.
+    ROLLOUT_NEWS = "rollout.news"
 
 
 def announce(kind: Kind, organization_id: str, subject: Record, **detail: Any) -> None:

@@ -28,9 +28,16 @@ class Record(models.Model):
         super().save(**options)
 
 
+_PORTAL = "formwork"
+
+
 class UserManager(BaseUserManager["User"]):
     def get_by_natural_key(self, email: str | None) -> "User":
         return self.get(email=User.normalize_username(email or ""), is_service_account=False)
+
+    def portal(self) -> "User":
+        """The author of runs that nobody asked for. It has no rights, no password and no token."""
+        return self.get_or_create(email=_PORTAL, is_service_account=True, defaults={"name": "Formwork"})[0]
 
     def permitted(self, actor: "User", action: Action) -> "models.QuerySet[User]":
         """Those in the same organization can be looked up. Nobody acts on another's account."""
@@ -63,7 +70,7 @@ class User(Record, AbstractBaseUser):
     objects: ClassVar[UserManager] = UserManager()
 
     def __str__(self) -> str:
-        if self.is_service_account:
+        if self.is_service_account and self.email != _PORTAL:
             return _("API token of %(name)s") % {"name": self.name}
         return self.name or self.email
 

@@ -91,6 +91,9 @@ INSTALLED_APPS = [
     "provisioning.identity",
     "provisioning.runs",
     "provisioning.nocode",
+    "provisioning.allowances",
+    "provisioning.health",
+    "provisioning.rollouts",
     "provisioning.triggers",
     "portal.web",
 ]

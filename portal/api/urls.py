@@ -4,9 +4,11 @@ from django.views.decorators.csrf import csrf_exempt
 
 from portal.api import (
     account,
+    allowances,
     approvals,
     audit,
     configuration_versions,
+    health,
     identity,
     locks,
     managed_resources,
@@ -20,6 +22,7 @@ from portal.api import (
     projects,
     registry_modules,
     registry_providers,
+    rollouts,
     run_lists,
     runs,
     sign_in,
@@ -65,6 +68,9 @@ urlpatterns = [
     *notifications.routes,
     *audit.routes,
     *sign_in.routes,
+    *allowances.routes,
+    *health.routes,
+    *rollouts.routes,
 ]
 
 

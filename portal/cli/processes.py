@@ -18,7 +18,10 @@ from engine import sandbox
 from engine.scratch import sweep_scratch_folders
 from portal.celery import app
 from portal.cli import tls
+from portal.cli.chores import keep_doing
 from portal.cli.housekeeping import Housekeeper
+from provisioning.allowances import chores as allowances
+from provisioning.health import chores as health
 from provisioning.identity import keys
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
@@ -84,6 +87,8 @@ def worker(workers: int) -> None:
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Courier().start()
+    for chore in (allowances.tend, health.tend):
+        keep_doing(chore)
     while True:
         with riding_out_an_outage():
             queue.sweep()

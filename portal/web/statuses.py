@@ -24,6 +24,7 @@ _AWAITED = {
     Awaits.NOTHING: gettext_lazy("Waiting for confirmation"),
     Awaits.CONFIRMATION: gettext_lazy("Waiting for confirmation"),
     Awaits.CONSENT: gettext_lazy("Stopped before data is lost"),
+    Awaits.REVIEW: gettext_lazy("Stopped for review"),
     Awaits.OVERRIDE: gettext_lazy("Stopped by a policy"),
     Awaits.POLICY_CHECK: gettext_lazy("Checking policies"),
     Awaits.APPROVAL: gettext_lazy("Waiting for approval"),

@@ -4,10 +4,12 @@ from django.urls import path
 
 from portal.web.views import (
     accounts,
+    allowances,
     approvals,
     audit,
     catalog,
     deleting,
+    health,
     identity,
     notifications,
     offerings,
@@ -18,6 +20,7 @@ from portal.web.views import (
     providers,
     recovery,
     registry,
+    rollouts,
     runs,
     sign_in_settings,
     sso,
@@ -132,6 +135,10 @@ urlpatterns = [
     *support.routes,
     *notifications.routes,
     *audit.routes,
+    # Day two
+    *allowances.routes,
+    *health.routes,
+    *rollouts.routes,
     # System
     path("app/<org>/system/", system.workers_and_queue, name="system"),
     path("app/<org>/system/engines/", system.engines, name="engines"),

@@ -89,7 +89,7 @@ def order(
             source_url=source_url,
         )
         Order.objects.create(workspace=workspace, offering=offering)
-        return _queue(actor, workspace, Purpose.ORDER, questionnaire, accepted, request_key, extras)
+        return queue_request(actor, workspace, Purpose.ORDER, questionnaire, accepted, request_key, extras)
 
     try:
         return _once(actor, request_key, create)
@@ -122,7 +122,7 @@ def amend(
         if (now.version, now.basis) != (questionnaire.version, questionnaire.basis):
             raise changed_meanwhile()
         is_first = current.configuration_id is None and not standing.under_way(current).exists()
-        return _queue(
+        return queue_request(
             actor,
             current,
             Purpose.ORDER if is_first else purpose,
@@ -253,7 +253,7 @@ def _accepted(questionnaire: Questionnaire, given: Values, extras: Extras) -> Va
     return verdict.answers
 
 
-def _queue(
+def queue_request(
     actor: User,
     workspace: Workspace,
     purpose: Purpose,

@@ -55,6 +55,9 @@ BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
 DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
 LOSING = ("delete", "replace")
 FROM_A_CLI = "terraform+cloud"
+FROM_A_ROLLOUT, FROM_A_HEALTH_CHECK = "rollout", "health-check"
+# Nobody is watching these start, so they give way to other runs.
+IN_THE_BACKGROUND = (FROM_A_ROLLOUT, FROM_A_HEALTH_CHECK)
 
 
 class Awaits(models.TextChoices):
@@ -65,6 +68,7 @@ class Awaits(models.TextChoices):
     OVERRIDE = "override"
     POLICY_CHECK = "policy_check"
     CONFIRMATION = "confirmation"
+    REVIEW = "review"
     APPROVAL = "approval"
     ADMIN = "admin"
 
@@ -137,6 +141,7 @@ class Run(Record):
     refresh_only = models.BooleanField(default=False)
     targets = models.JSONField(default=list)
     replacements = models.JSONField(default=list)
+    expected_effect = models.CharField(max_length=20, blank=True)
 
     # The answers that this run wants. They reach the workspace when it succeeds.
     answers = EncryptedJSONField(default=dict)

@@ -13,7 +13,16 @@ from core.identifiers import digest, new_secret
 from engine.limits import Limit
 from provisioning.runs.endings import end_as_lost
 from provisioning.runs.gate import may_start
-from provisioning.runs.models import QUEUED, RUNNING, ProjectTurn, Run, Scheduler, Status, Worker
+from provisioning.runs.models import (
+    IN_THE_BACKGROUND,
+    QUEUED,
+    RUNNING,
+    ProjectTurn,
+    Run,
+    Scheduler,
+    Status,
+    Worker,
+)
 from provisioning.runs.transitions import move, wake_a_worker
 from provisioning.runs.workers import HEARTBEAT, LEASE, live_slots
 from provisioning.workspaces.services import take_turn
@@ -31,14 +40,16 @@ def line() -> list[str]:
     """The ids of queued runs in the order they will start.
 
     Projects take turns: the one with the fewest runs going is first, then the one served longest ago.
+    Background runs come last.
     """
     ahead = Counter(running().values_list("workspace__project", flat=True))
     queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None).order_by(
         F("workspace__project__turn__served_at").asc(nulls_first=True), "created_at"
     )
     rounds = {}
-    for run_id, project_id in queued.values_list("pk", "workspace__project"):
-        rounds[run_id] = ahead[project_id]
+    rows = queued.values_list("pk", "workspace__project", "source")
+    for run_id, project_id, source in sorted(rows, key=lambda row: row[2] in IN_THE_BACKGROUND):
+        rounds[run_id] = source in IN_THE_BACKGROUND, ahead[project_id]
         ahead[project_id] += 1
     return sorted(rounds, key=rounds.__getitem__)
 
@@ -51,6 +62,8 @@ def claim_next(worker: str = "") -> Claim | None:
         if run is None or (project_id := run.workspace.project_id) in full:
             continue
         with transaction.atomic():
+            if run.source in IN_THE_BACKGROUND and not _has_room_in_the_background():
+                return None
             turn = ProjectTurn.objects.select_for_update().get_or_create(project_id=project_id)[0]
             if project_is_full(project_id):
                 full.add(project_id)
@@ -59,6 +72,17 @@ def claim_next(worker: str = "") -> Claim | None:
                 turn.save()
                 return claim
     return None
+
+
+def background_slots() -> int:
+    """Of several slots, one is always left for people's own requests."""
+    return max(live_slots() - 1, 1)
+
+
+def _has_room_in_the_background() -> bool:
+    # Held to the end of the claim, or two workers could each take the last place.
+    Scheduler.objects.select_for_update().first()
+    return running().filter(source__in=IN_THE_BACKGROUND).count() < background_slots()
 
 
 def _claim(run: Run, worker: str) -> Claim | None:

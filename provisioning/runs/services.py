@@ -43,6 +43,8 @@ class RunOptions:
     refresh_only: bool = False
     targets: Sequence[str] = ()
     replacements: Sequence[str] = ()
+    # A plan with another `Effect` waits to be confirmed.
+    expected_effect: str = ""
 
     @property
     def needs_an_admin(self) -> bool:
@@ -79,6 +81,34 @@ def queue_run(
 ) -> Run:
     workspace = take_turn(configuration.workspace)
     require(actor, Action.ADMINISTER if options.needs_an_admin else action_to_queue(purpose), workspace)
+    return _enqueue(actor, workspace, configuration, purpose, answers, secret_answers, request_key, options)
+
+
+@transaction.atomic
+def queue_as_the_portal(
+    configuration: ConfigurationVersion,
+    purpose: Purpose,
+    *,
+    answers: Values,
+    secret_answers: Collection[str],
+    request_key: str,
+    options: RunOptions = USUAL,
+) -> Run:
+    """For the scheduler, which acts on an admin's standing orders."""
+    workspace = take_turn(configuration.workspace)
+    return _enqueue(None, workspace, configuration, purpose, answers, secret_answers, request_key, options)
+
+
+def _enqueue(
+    actor: User | None,
+    workspace: Workspace,
+    configuration: ConfigurationVersion,
+    purpose: Purpose,
+    answers: Values,
+    secret_answers: Collection[str],
+    request_key: str,
+    options: RunOptions,
+) -> Run:
     (require_live if purpose == Purpose.IMPORT else require_open_for_runs)(workspace)
     if purpose in DESTROYING and not workspace.allow_destroy_plan:
         raise Refused(_("An admin has turned off destroy runs for this workspace."), field="is_destroy")
@@ -88,7 +118,7 @@ def queue_run(
         number=(workspace.runs.aggregate(last=Max("number"))["last"] or 0) + 1,
         configuration=configuration,
         purpose=purpose,
-        created_by=actor,
+        created_by=actor or User.objects.portal(),
         request_key=request_key,
         answers=answers,
         secret_answers=sorted(secret_answers),

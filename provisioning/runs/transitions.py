@@ -8,7 +8,17 @@ from django.utils import timezone
 from django.utils.translation import gettext_noop
 
 from core.events import Kind, announce
-from provisioning.runs.models import BUILDING, FINISHED, QUEUED, Purpose, Run, SavedPlan, Status
+from provisioning.runs.models import (
+    BUILDING,
+    FINISHED,
+    IN_THE_BACKGROUND,
+    QUEUED,
+    RUNNING,
+    Purpose,
+    Run,
+    SavedPlan,
+    Status,
+)
 from provisioning.variables.services import store_answers
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import archive, take_turn
@@ -39,7 +49,7 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
     """Move the run on from the status and lease it was read with. False if someone else moved it first."""
     if target not in TRANSITIONS.get(Status(run.status), ()):
         raise ValueError(f"A run cannot go from {run.status} to {target}.")
-    workspace = take_turn(run.workspace)
+    workspace, leaves_a_worker = take_turn(run.workspace), run.status in RUNNING
     # A token is good for one phase only.
     fields = {"status": target, "status_at": timezone.now(), "token_digest": ""} | fields
     if target in FINISHED:
@@ -49,9 +59,10 @@ def move(run: Run, target: Status, **fields: Any) -> bool:
     for name, value in fields.items():
         setattr(run, name, value)
     announce(Kind.RUN_MOVED, workspace.organization_id, run, status=target)
-    if target in QUEUED:
+    # Another background run may be waiting for the place that this one leaves.
+    if target in QUEUED or (leaves_a_worker and run.source in IN_THE_BACKGROUND):
         wake_a_worker()
-    elif target in FINISHED:
+    if target in FINISHED:
         SavedPlan.objects.filter(run=run).delete()
         if run.has_succeeded and not run.plan_only:
             _record_success(run, workspace)

@@ -180,6 +180,19 @@ def _upgrade_offered(note: Note) -> Iterator[Story]:
         yield Story("upgrade_available", workspaces, people, {"offering": offering.title, "version": version})
 
 
+def _workspace_news(note: Note) -> Iterator[Story]:
+    workspace = Workspace.objects.get(pk=note.subject_id)
+    people = {
+        workspace.owner_id,
+        *(member.pk for member in (workspace.team.people() if workspace.team else ())),
+    }
+    people |= _admins(workspace) if note.detail.get("tells_admins") else set()
+    workspaces = [workspace]
+    yield Story(
+        note.detail["topic"], workspaces, dict.fromkeys(people, workspaces), note.detail.get("facts", {})
+    )
+
+
 _READERS: dict[str, Callable[[Note], Iterable[Story]]] = {
     Kind.RUN_CREATED: _created,
     Kind.RUN_MOVED: _moved,
@@ -188,4 +201,5 @@ _READERS: dict[str, Callable[[Note], Iterable[Story]]] = {
     Kind.HELP_REQUESTED: _help_requested,
     Kind.HELP_GIVEN: _help_given,
     Kind.UPGRADE_OFFERED: _upgrade_offered,
+    Kind.WORKSPACE_NEWS: _workspace_news,
 }

@@ -68,6 +68,41 @@ _ALL = [
     ),
     Topic("help_given", "run:help_given", _("Help given"), _("There is a reply about %(workspace)s"), "info"),
     Topic(
+        "expiring",
+        "workspace:auto_destroy_reminder",
+        _("Expires soon"),
+        _("%(workspace)s will be deleted on %(when)s, unless it is extended"),
+        "act",
+    ),
+    Topic(
+        "expiry_failed",
+        "workspace:auto_destroy_run_results",
+        _("Not deleted at expiry"),
+        _("%(workspace)s has expired, but could not be deleted"),
+        "bad",
+    ),
+    Topic(
+        "drifted",
+        "assessment:drifted",
+        _("Changed outside"),
+        _("%(workspace)s was changed outside Formwork"),
+        "act",
+    ),
+    Topic(
+        "unhealthy",
+        "assessment:check_failure",
+        _("A check fails"),
+        _("A check of %(workspace)s fails"),
+        "bad",
+    ),
+    Topic(
+        "not_assessed",
+        "assessment:failed",
+        _("Health unknown"),
+        _("The health of %(workspace)s could not be checked"),
+        "bad",
+    ),
+    Topic(
         "created", "run:created", _("Run created"), _("A run was created in %(workspace)s"), is_personal=False
     ),
     Topic("planning", "run:planning", _("Planning"), _("%(workspace)s is being planned"), is_personal=False),

@@ -53,6 +53,9 @@ class Workspace(Record):
     # As `engines.wishes` names them. If empty, the offering's.
     engine = models.CharField(max_length=40, blank=True)
     archived_at = models.DateTimeField(null=True)
+    # When the portal deletes it.
+    expires_at = models.DateTimeField(null=True, db_index=True)
+    is_protected = models.BooleanField(default=False)
     # Ordered from the catalog. The others are ordinary: admins upload their configuration.
     is_no_code = models.BooleanField(default=True)
     execution_mode = models.CharField(max_length=10, choices=ExecutionMode.choices, default="remote")

@@ -1,0 +1,30 @@
+"""The scheduler's recurring work. Each chore has a thread, so a slow or faulty one holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from provisioning.runs.outages import riding_out_an_outage
+from provisioning.runs.queue import SWEEP_EVERY
+
+logger = logging.getLogger(__name__)
+_HURRIED_SECONDS = 0.25
+
+# It returns True to be called again soon.
+Chore = Callable[[], bool | None]
+
+
+def keep_doing(chore: Chore) -> None:
+    threading.Thread(target=_repeat, args=[chore], name=chore.__module__, daemon=True).start()
+
+
+def _repeat(chore: Chore) -> None:
+    while True:
+        is_in_a_hurry = None
+        try:
+            with riding_out_an_outage():
+                is_in_a_hurry = chore()
+        except Exception:
+            logger.exception("%s failed. It will be tried again.", chore.__module__)
+        time.sleep(_HURRIED_SECONDS if is_in_a_hurry else SWEEP_EVERY.total_seconds())

@@ -1,0 +1,2 @@
+def tend() -> None:
+    """For the scheduler, every few seconds."""

@@ -1,0 +1,18 @@
+"""Day two on the real engine. The tests are in `fleet/`, and share one portal."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.e2e.fleet")
+
+from tests.e2e.fleet.allowances import *
+from tests.e2e.fleet.health import *
+from tests.e2e.fleet.rollouts import *
+from tests.support.clients import served_portal
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def portal(tmp_path_factory):
+    with served_portal(tmp_path_factory.mktemp("portal")) as served:
+        yield served
