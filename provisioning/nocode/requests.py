@@ -6,6 +6,7 @@ Each request carries a key; sending the same one again returns the run that it m
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
@@ -30,6 +31,7 @@ from provisioning.runs.services import (
     run_for_request,
 )
 from provisioning.variables.services import store_answers
+from provisioning.workspaces import signals
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import archive, create_workspace, free_name, take_turn
 
@@ -65,6 +67,7 @@ def order(
     description: str = "",
     source_name: str = "",
     source_url: str = "",
+    expires_at: datetime | None = None,
     extras: Extras = NO_EXTRAS,
 ) -> Run:
     require(actor, Action.ORDER, offering)
@@ -89,6 +92,7 @@ def order(
             source_url=source_url,
         )
         Order.objects.create(workspace=workspace, offering=offering)
+        signals.created.send(Workspace, actor=actor, workspace=workspace, expires_at=expires_at)
         return queue_request(actor, workspace, Purpose.ORDER, questionnaire, accepted, request_key, extras)
 
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from django.db import transaction
 from django.utils.translation import gettext as _
@@ -53,6 +54,7 @@ def order(
     source_name: str = "",
     source_url: str = "",
     message: str = "",
+    expires_at: datetime | None = None,
 ) -> Run:
     require(actor, Action.ORDER, offering)
     if not offering.projects_open_to(actor).filter(pk=project.pk).exists():
@@ -80,6 +82,7 @@ def order(
         description=description,
         source_name=source_name,
         source_url=source_url,
+        expires_at=expires_at,
         extras=extras,
     )
 

@@ -7,8 +7,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from core.models import Project, User
-from provisioning.runs.guard_models import ApprovalRule, When
-from provisioning.runs.models import LOSING, Purpose, Run
+from provisioning.runs.guard_models import ON_LOSS, ApprovalRule, When
+from provisioning.runs.models import LOSING, MAY_COST_MORE, Purpose, Run
 
 _MOST_NAMED = 5
 
@@ -55,7 +55,7 @@ def needs(run: Run) -> list[Need]:
         return []
     version, found = run.configuration.module_version, []
     for rule in rules_for([run.workspace.project], version.module_id if version else None):
-        if rule.when == When.DESTRUCTIVE and not run.changes.filter(action__in=LOSING).exists():
+        if not _holds(rule, run):
             continue
         approved = set(run.approvals.filter(is_rejection=False).values_list("by", flat=True))
         people = list(
@@ -65,6 +65,15 @@ def needs(run: Run) -> list[Need]:
         if (missing := rule.count - (len(people) - len(others))) > 0:
             found.append(Need(rule, missing, others))
     return found
+
+
+def _holds(rule: ApprovalRule, run: Run) -> bool:
+    if rule.when == When.ALWAYS or (rule.when in ON_LOSS and run.changes.filter(action__in=LOSING).exists()):
+        return True
+    if rule.cost_above is None:
+        return False
+    is_above = Q(monthly_cost=None) | Q(monthly_cost__gt=rule.cost_above)
+    return Run.objects.filter(MAY_COST_MORE, is_above, pk=run.pk).exists()
 
 
 def waiting_for(run: Run) -> list[User]:

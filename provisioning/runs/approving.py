@@ -1,5 +1,7 @@
 """What admins and approvers do about approvals."""
 
+from decimal import Decimal
+
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
@@ -12,15 +14,24 @@ from core.models import Organization, Project, Team, User
 from core.roles import Action
 from core.services import organizations
 from provisioning.runs import approvals, gate
-from provisioning.runs.guard_models import ApprovalRule, When
+from provisioning.runs.guard_models import ON_COST, ApprovalRule, When
 from provisioning.runs.models import Run, Status
+from provisioning.runs.money import clean_amount
 from provisioning.runs.services import clean_comment, fresh_for, require_planned
 from provisioning.runs.transitions import move
 from registry.models import Module
 
 
 @transaction.atomic
-def set_rule(actor: User, scope: Project | Module, *, team: Team, count: int, when: str) -> ApprovalRule:
+def set_rule(
+    actor: User,
+    scope: Project | Module,
+    *,
+    team: Team,
+    count: int,
+    when: str,
+    cost_above: Decimal | None = None,
+) -> ApprovalRule:
     """It binds the plans that are waiting too. A project's own admins are among those it binds."""
     organization = scope.organization
     require(actor, Action.ADMINISTER, organization)
@@ -29,13 +40,23 @@ def set_rule(actor: User, scope: Project | Module, *, team: Team, count: int, wh
     if not 1 <= count <= (size := team.people().count()):
         message = _("That is more than the number of people in %(team)s, which is %(size)d.")
         raise Refused(message % {"team": team, "size": size}, field="count")
+    detail = {"team": team.name, "count": count, "when": when}
+    if when in ON_COST and cost_above is not None:
+        cost_above = clean_amount(cost_above, field="cost_above")
+        detail["cost_above"] = str(cost_above)
+    elif when in ON_COST:
+        raise Refused(_("Enter the amount above which approval is needed."), field="cost_above")
+    elif cost_above is not None:
+        raise Refused(
+            _("This kind of rule has no amount. Clear it, or choose another kind."), field="cost_above"
+        )
     waiting = {run: approvals.waiting_for(run) for run in _planned_under(scope)}
     rule = organization.approval_rules.update_or_create(
         project=scope if isinstance(scope, Project) else None,
         module=scope if isinstance(scope, Module) else None,
-        defaults={"team": team, "count": count, "when": When(when)},
+        defaults={"team": team, "count": count, "when": When(when), "cost_above": cost_above},
     )[0]
-    audit.record(actor, organization, "approval_rule.set", scope, team=team.name, count=count, when=when)
+    audit.record(actor, organization, "approval_rule.set", scope, **detail)
     for run, asked in waiting.items():
         gate.look_again(run, asked)
     return rule

@@ -31,7 +31,7 @@ def _bindings(workspace: Workspace) -> dict[Hashable, str]:
     """With what to call each. Two projects' approval rules that ask the same count as one."""
     found: dict[Hashable, str] = {}
     for rule in rules_for([workspace.project], None):
-        found[rule.team_id, rule.count, rule.when] = _("its project's approval rule")
+        found[rule.team_id, rule.count, rule.when, rule.cost_above] = _("its project's approval rule")
     for policy_set in scope.sets_for([workspace])[workspace.pk]:
         found[policy_set] = _("the policies “%(set)s”") % {"set": policy_set}
     for way in reach.sets_for(workspace.project, workspace):

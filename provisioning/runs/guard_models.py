@@ -1,6 +1,6 @@
 """Who has a say in a run beside its requester: approvers, and those asked for help."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Q
@@ -14,9 +14,18 @@ from registry.models import Module
 COMMENT_LENGTH = 2000
 
 
+def money_field(**options: Any) -> "models.DecimalField[Any, Any]":
+    return models.DecimalField(max_digits=14, decimal_places=2, **options)
+
+
 class When(models.TextChoices):
     ALWAYS = "always", _("For every plan")
     DESTRUCTIVE = "destructive", _("Only when the plan deletes or replaces something")
+    COSTLY = "costly", _("Only when the monthly estimate rises above an amount")
+    EITHER = "either", _("When the plan deletes or replaces something, or the estimate rises above an amount")
+
+
+ON_LOSS, ON_COST = (When.DESTRUCTIVE, When.EITHER), (When.COSTLY, When.EITHER)
 
 
 class ApprovalRule(Record):
@@ -30,6 +39,8 @@ class ApprovalRule(Record):
     team = models.ForeignKey(Team, models.SET_NULL, null=True, related_name="+")
     count = models.PositiveSmallIntegerField(default=1)
     when = models.CharField(max_length=20, choices=When.choices, default=When.ALWAYS)
+    # Set exactly when `when` is in `ON_COST`.
+    cost_above = money_field(null=True)
 
     objects = AdministeredQuerySet.as_manager()
 

@@ -1,7 +1,7 @@
 from typing import Any, Self
 
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
@@ -10,7 +10,7 @@ from core.models import Project, Record, User
 from core.roles import Action
 from engine.masking import Masker
 from provisioning.policies.models import SetOutcome
-from provisioning.runs.guard_models import ApprovalRule, HelpRequest, When
+from provisioning.runs.guard_models import ON_COST, ON_LOSS, ApprovalRule, HelpRequest, When, money_field
 from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
 from registry.models import ModuleVersion
 
@@ -55,6 +55,7 @@ BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
 DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
 LOSING = ("delete", "replace")
 FROM_A_CLI = "terraform+cloud"
+FROM_AN_EXPIRY = "tfe-infrastructure-lifecycle"
 FROM_A_ROLLOUT, FROM_A_HEALTH_CHECK = "rollout", "health-check"
 # Nobody is watching these start, so they give way to other runs.
 IN_THE_BACKGROUND = (FROM_A_ROLLOUT, FROM_A_HEALTH_CHECK)
@@ -73,17 +74,33 @@ class Awaits(models.TextChoices):
     ADMIN = "admin"
 
 
+# Runs that a rule about cost looks at: they build something, and are not known to leave the cost where it is.
+MAY_COST_MORE = Q(purpose__in=(*BUILDING, Purpose.APPLY), refresh_only=False) & (
+    Q(monthly_cost=None) | Q(cost_before=None) | Q(monthly_cost__gt=F("cost_before"))
+)
+
+
 def _put_before(actor: User) -> Q:
     """Plans that could apply, under a rule of one of this person's teams."""
 
-    def under(when: When) -> Q:
-        rules = ApprovalRule.objects.filter(team__in=actor.teams.all(), when=when)
+    hers = ApprovalRule.objects.filter(team__in=actor.teams.all())
+
+    def under(*when: When) -> Q:
+        rules = hers.filter(when__in=when)
         return Q(workspace__project__in=rules.values("project")) | Q(
             configuration__module_version__module__in=rules.values("module")
         )
 
     is_destructive = Exists(ResourceChange.objects.filter(run=OuterRef("pk"), action__in=LOSING))
-    return Q(was_put_to_approvers=True) & (under(When.ALWAYS) | (under(When.DESTRUCTIVE) & Q(is_destructive)))
+    exceeded = hers.filter(
+        Q(project=OuterRef("workspace__project"))
+        | Q(module=OuterRef("configuration__module_version__module")),
+        cost_above__lt=OuterRef("monthly_cost"),
+    )
+    is_costly = MAY_COST_MORE & (Q(Exists(exceeded)) | (Q(monthly_cost=None) & under(*ON_COST)))
+    return Q(was_put_to_approvers=True) & (
+        under(When.ALWAYS) | (under(*ON_LOSS) & Q(is_destructive)) | is_costly
+    )
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -175,6 +192,12 @@ class Run(Record):
     was_put_to_approvers = models.BooleanField(default=False)
     # Set while a waiting plan has yet to meet policies that changed after it was made.
     policy_check_due_at = models.DateTimeField(null=True)
+
+    # The admin's estimate for a month, after this run and before it. Null is not known.
+    monthly_cost = money_field(null=True)
+    cost_before = money_field(null=True)
+    # What it is made of. Empty if the offering has no prices.
+    cost_detail = models.JSONField(default=dict)
 
     # The lease of the phase that is running.
     worker = models.CharField(max_length=255, blank=True)

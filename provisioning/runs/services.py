@@ -18,10 +18,10 @@ from engine.values import Values
 from provisioning.runs import data_loss
 from provisioning.runs.gate import apply_if_clear, consent_notice, obstacles
 from provisioning.runs.guard_models import COMMENT_LENGTH
-from provisioning.runs.models import DESTROYING, QUEUED, RUNNING, Purpose, Run, Status
+from provisioning.runs.models import DESTROYING, FROM_AN_EXPIRY, QUEUED, RUNNING, Purpose, Run, Status
 from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
-from provisioning.workspaces.services import require_live, take_turn
+from provisioning.workspaces.services import require_live, require_unprotected, take_turn
 
 # Typing the name was the confirmation of a delete; a plain destroy shows its plan first.
 _AUTO_APPLY = {Purpose.DELETE: True, Purpose.DESTROY: False, Purpose.IMPORT: True}
@@ -112,6 +112,8 @@ def _enqueue(
     (require_live if purpose == Purpose.IMPORT else require_open_for_runs)(workspace)
     if purpose in DESTROYING and not workspace.allow_destroy_plan:
         raise Refused(_("An admin has turned off destroy runs for this workspace."), field="is_destroy")
+    if purpose in DESTROYING and not options.plan_only:
+        require_unprotected(workspace)
     usual = _AUTO_APPLY.get(purpose, workspace.auto_apply)
     auto_apply = (usual if options.auto_apply is None else options.auto_apply) and not options.save_plan
     run = workspace.runs.create(
@@ -132,7 +134,8 @@ def _enqueue(
 
 
 def action_to_decide(run: Run) -> Action:
-    return Action.ADMINISTER if run.purpose in (Purpose.DESTROY, Purpose.IMPORT) else Action.DECIDE
+    is_for_admins = run.purpose in (Purpose.DESTROY, Purpose.IMPORT) or run.source == FROM_AN_EXPIRY
+    return Action.ADMINISTER if is_for_admins else Action.DECIDE
 
 
 @transaction.atomic
@@ -159,7 +162,8 @@ def discard(actor: User, run: Run) -> None:
 
 
 def action_to_cancel(run: Run) -> Action:
-    return Action.ADMINISTER if run.purpose == Purpose.IMPORT else Action.MANAGE
+    is_for_admins = run.purpose == Purpose.IMPORT or run.source == FROM_AN_EXPIRY
+    return Action.ADMINISTER if is_for_admins else Action.MANAGE
 
 
 @transaction.atomic
@@ -170,10 +174,16 @@ def cancel(actor: User, run: Run) -> None:
         return
     if run.is_finished:
         raise Refused(_("This run has already finished."))
+    stop(actor, run)
+
+
+def stop(actor: User | None, run: Run) -> None:
+    """For a caller that has checked the right to. Call while it is the workspace's turn."""
+    by = actor or User.objects.portal()
     if run.status in RUNNING:
-        Run.objects.filter(pk=run.pk).update(stop_requested_at=timezone.now(), stopped_by=actor)
+        Run.objects.filter(pk=run.pk).update(stop_requested_at=timezone.now(), stopped_by=by)
     else:
-        move(run, Status.DISCARDED if run.status == Status.PLANNED else Status.CANCELED, stopped_by=actor)
+        move(run, Status.DISCARDED if run.status == Status.PLANNED else Status.CANCELED, stopped_by=by)
     audit.record(actor, run.workspace.organization, "run.cancel", run)
 
 

@@ -23,6 +23,14 @@ class ExecutionMode(models.TextChoices):
     LOCAL = "local"
 
 
+class Rank(models.IntegerChoices):
+    """How much say someone has over a workspace."""
+
+    OWNER = 0
+    PROJECT_ADMIN = 1
+    ORGANIZATION_ADMIN = 2
+
+
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def permitted(self, actor: User, action: Action) -> Self:
         everywhere = projects_with_role(actor, *roles_for(action, ON_EVERY_WORKSPACE))
@@ -55,7 +63,11 @@ class Workspace(Record):
     archived_at = models.DateTimeField(null=True)
     # When the portal deletes it.
     expires_at = models.DateTimeField(null=True, db_index=True)
+    # Its maximum lifetime counts from here. Without it, no lifetime rule binds the workspace.
+    lifetime_from = models.DateTimeField(null=True)
     is_protected = models.BooleanField(default=False)
+    # Lifting the protection takes this rank or a higher one.
+    protected_as = models.PositiveSmallIntegerField(choices=Rank.choices, default=Rank.OWNER)
     # Ordered from the catalog. The others are ordinary: admins upload their configuration.
     is_no_code = models.BooleanField(default=True)
     execution_mode = models.CharField(max_length=10, choices=ExecutionMode.choices, default="remote")

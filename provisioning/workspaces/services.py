@@ -14,7 +14,7 @@ from core.roles import Action
 from core.services.organizations import require_own
 from engine.masking import Masker
 from engine.state import State, read_state
-from provisioning.workspaces import engines
+from provisioning.workspaces import engines, signals
 from provisioning.workspaces.models import StateVersion, Workspace
 
 
@@ -26,6 +26,15 @@ def take_turn(workspace: Workspace) -> Workspace:
 def require_live(workspace: Workspace) -> None:
     if workspace.archived_at:
         raise Refused(_("This workspace has been deleted."))
+
+
+def protection_notice() -> str:
+    return _("This workspace is protected from deletion. The protection has to be lifted first.")
+
+
+def require_unprotected(workspace: Workspace) -> None:
+    if workspace.is_protected:
+        raise Refused(protection_notice())
 
 
 def free_name(organization: Organization, name: str, instead_of: Workspace | None = None) -> str:
@@ -66,6 +75,8 @@ def create_workspace(
         engine=engine,
     )
     audit.record(actor, project.organization, "workspace.create", workspace)
+    if not is_no_code:
+        signals.created.send(Workspace, actor=actor, workspace=workspace, expires_at=None)
     return workspace
 
 
@@ -85,7 +96,9 @@ def set_owner(actor: User, workspace: Workspace, *, owner: User, team: Team | No
     # Either of these may be a token's account, and the present owner may have left.
     is_known = owner.pk in (workspace.owner_id, actor.pk)
     require_own(workspace.organization, user=None if is_known else owner, team=team)
+    before = take_turn(workspace)
     Workspace.objects.filter(pk=workspace.pk).update(owner=owner, team=team)
+    signals.placed.send(Workspace, actor=actor, workspace=take_turn(workspace), before=before)
     detail = {"owner": owner.email, "team": team.name if team else None, "was": workspace.owner.email}
     audit.record(actor, workspace.organization, "workspace.set_owner", workspace, **detail)
 

@@ -14,6 +14,7 @@ from core.errors import NotPermitted, Refused
 from core.identifiers import as_typed
 from core.models import Project, User
 from core.roles import Action
+from provisioning.workspaces import signals
 from provisioning.workspaces.models import ExecutionMode, Workspace
 from provisioning.workspaces.services import free_name, require_live, take_turn
 
@@ -66,11 +67,13 @@ def move_to(actor: User, workspace: Workspace, project: Project) -> None:
     require(actor, Action.ADMINISTER, project)
     if project.organization_id != workspace.organization_id:
         raise NotPermitted
-    if take_turn(workspace).runs.unfinished().exists():
+    before = take_turn(workspace)
+    if before.runs.unfinished().exists():
         raise Refused(_("A run is in progress. Let it finish, or cancel it, first."), field="project")
     # The old project's own sets stay behind.
     workspace.variable_sets.remove(*workspace.variable_sets.exclude(project=None))
     Workspace.objects.filter(pk=workspace.pk).update(project=project)
+    signals.placed.send(Workspace, actor=actor, workspace=take_turn(workspace), before=before)
     audit.record(actor, workspace.organization, "workspace.move", workspace, project=project.name)
 
 

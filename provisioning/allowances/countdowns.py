@@ -1,0 +1,130 @@
+"""The scheduler's part in expiry: reminders, then the destroy, then a report if it is still there."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.errors import Refused
+from core.events import Kind, announce
+from provisioning.allowances import teardown
+from provisioning.allowances.expiry import DAY, in_utc
+from provisioning.allowances.lifetimes import WEEK, this_second
+from provisioning.allowances.models import Countdown
+from provisioning.runs import gate
+from provisioning.runs.models import Run, Status
+from provisioning.runs.waiting import why_it_waits
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
+
+# If the last reminder would come with less than this to go, the end is put off.
+_LEAST_NOTICE = DAY / 2
+_LOOK_AGAIN = timedelta(minutes=5)
+
+
+def due() -> QuerySet[Workspace]:
+    now = timezone.now()
+    near = Workspace.objects.filter(archived_at=None, expires_at__lte=now + WEEK)
+    resting = Countdown.objects.filter(look_at__gt=now, ends_at=F("workspace__expires_at"))
+    return near.exclude(pk__in=resting.values("workspace")).order_by("expires_at")
+
+
+@transaction.atomic
+def attend(workspace: Workspace) -> None:
+    workspace, now = take_turn(workspace), timezone.now()
+    if workspace.archived_at or workspace.expires_at is None:
+        return
+    countdown = Countdown.objects.filter(workspace=workspace, ends_at=workspace.expires_at).first()
+    countdown = countdown or Countdown(workspace=workspace, ends_at=workspace.expires_at, look_at=now)
+    if countdown.look_at > now:
+        # Another scheduler was first.
+        return
+    countdown.workspace, countdown.look_at = workspace, now + _LOOK_AGAIN
+    if workspace.is_protected and countdown.ends_at > now:
+        countdown.look_at = countdown.ends_at
+    elif not (countdown.is_warned or workspace.is_protected):
+        _remind(countdown)
+    elif run := countdown.run or teardown.deletion_of(workspace):
+        _follow(countdown, run)
+    else:
+        _destroy(countdown)
+    countdown.save()
+
+
+def _remind(countdown: Countdown) -> None:
+    workspace, now = countdown.workspace, this_second()
+    left = countdown.ends_at - now
+    if left < _LEAST_NOTICE and not (countdown.is_short_by_choice and left >= timedelta()):
+        countdown.ends_at = workspace.expires_at = now + DAY
+        workspace.save(update_fields=["expires_at"])
+        audit.record(
+            None, workspace.organization, "workspace.extend", workspace, until=(now + DAY).isoformat()
+        )
+    countdown.is_warned = left <= DAY
+    countdown.look_at = countdown.ends_at if countdown.is_warned else countdown.ends_at - DAY
+    _tell(workspace, "expiring", facts={"when": in_utc(countdown.ends_at)})
+
+
+def _destroy(countdown: Countdown) -> None:
+    workspace = countdown.workspace
+    if teardown.obstacles(workspace):
+        _report(countdown, lambda: teardown.obstacles(workspace))
+        return
+    try:
+        countdown.run = teardown.start(workspace)
+    except Refused as refusal:
+        causes = [str(refusal)]
+        _report(countdown, lambda: causes)
+        return
+    countdown.trouble = {}
+    if countdown.run is None:
+        _finish(workspace, is_news=True)
+
+
+def _follow(countdown: Countdown, run: Run) -> None:
+    workspace = countdown.workspace
+    if run.has_succeeded:
+        _finish(workspace, is_news=False)
+    elif run.is_finished:
+        countdown.run, countdown.look_at = None, timezone.now() + DAY
+        _report(countdown, lambda: [_how_it_ended(run), _("It will be tried again in a day.")])
+    elif run.status != Status.APPLYING and gate.obstacles(run, workspace):
+        _report(countdown, lambda: gate.obstacles(run, workspace))
+    elif run.status in (Status.PENDING, Status.PLANNED) and timezone.now() - run.status_at > DAY:
+        _report(countdown, lambda: why_it_waits(run))
+
+
+def _how_it_ended(run: Run) -> str:
+    if run.is_rejected:
+        return _("An approver rejected the deletion.")
+    return _("The deletion failed.") if run.status == Status.ERRORED else _("The deletion was stopped.")
+
+
+def _finish(workspace: Workspace, *, is_news: bool) -> None:
+    """An ordinary workspace stays, and its next apply begins a new lifetime."""
+    if not workspace.is_no_code:
+        Workspace.objects.filter(pk=workspace.pk).update(expires_at=None)
+    elif is_news:
+        _tell(workspace, "deleted")
+
+
+def _report(countdown: Countdown, reasons: Callable[[], list[str]]) -> None:
+    """Once for as long as the reasons stay the same."""
+    trouble = {}
+    for language, _name in settings.LANGUAGES:
+        with translation.override(language):
+            trouble[language] = reasons()
+    if trouble != countdown.trouble:
+        countdown.trouble, workspace = trouble, countdown.workspace
+        said = trouble.get("en", [])
+        audit.record(None, workspace.organization, "workspace.fail_to_expire", workspace, reasons=said)
+        _tell(workspace, "expiry_failed", facts={"reasons": trouble}, tells_admins=True)
+
+
+def _tell(workspace: Workspace, topic: str, **detail: object) -> None:
+    announce(Kind.WORKSPACE_NEWS, workspace.organization_id, workspace, topic=topic, **detail)

@@ -1,0 +1,111 @@
+"""The admin's prices applied to the values that a module gets."""
+
+from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from engine import values
+from engine.modules.schema import Input, Schema
+from engine.modules.types import Type
+from provisioning.allowances.models import PriceList
+from provisioning.nocode.labels import label_for
+from provisioning.nocode.models import Offering
+from provisioning.nocode.questions import option_type
+from provisioning.runs.money import CENT, TOO_MUCH, plain, written
+from provisioning.variables.precedence import Effective, input_of
+
+
+@dataclass(frozen=True)
+class Estimate:
+    currency: str
+    base: Decimal
+    # A label and an amount for each priced input. None is not known. No line holds a value.
+    lines: list[tuple[str, Decimal | None]]
+
+    @property
+    def least(self) -> Decimal:
+        return sum((amount or 0 for _label, amount in self.lines), self.base)
+
+    @property
+    def monthly(self) -> Decimal | None:
+        is_known = all(amount is not None for _label, amount in self.lines) and self.least < TOO_MUCH
+        return self.least if is_known else None
+
+    def to_json(self) -> dict[str, Any]:
+        lines = [[label, None if amount is None else plain(amount)] for label, amount in self.lines]
+        return {"currency": self.currency, "base": plain(self.base), "lines": lines}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Estimate":
+        lines = [(label, amount and Decimal(amount)) for label, amount in stored["lines"]]
+        return cls(stored["currency"], Decimal(stored["base"]), lines)
+
+
+@dataclass(frozen=True)
+class Quote:
+    """An estimate beside the one before it."""
+
+    estimate: Estimate
+    monthly: Decimal | None
+    before: Decimal | None
+
+    @property
+    def difference(self) -> str:
+        """Empty unless both are known and they differ."""
+        if self.monthly is None or self.before is None or self.monthly == self.before:
+            return ""
+        sign = "+" if self.monthly > self.before else "−"
+        return sign + written(abs(self.monthly - self.before), self.estimate.currency)
+
+
+def price_list_of(offering: Offering) -> PriceList | None:
+    return getattr(offering, "price_list", None)
+
+
+def estimate(
+    prices: PriceList, schema: Schema, variables: Effective, unknown: frozenset[str] = frozenset()
+) -> Estimate:
+    """`variables` holds the answers too. A secret's price is never known, as the amount would give it away."""
+    # The engine prefers a Terraform variable to TF_VAR_name.
+    winners = sorted(variables.variables, key=lambda variable: variable.key == input_of(variable))
+    given = {input_of(variable): variable for variable in winners}
+    lines = []
+    for name, price in prices.inputs.items():
+        declared, variable = schema.inputs.get(name), given.get(name)
+        is_unset = variable is None and (declared is None or declared.required)
+        if declared is None or is_unset or name in unknown or is_secret(declared):
+            amount = None
+        elif variable is None or (variable.value is None and not declared.nullable):
+            amount = _amount(price, declared.type, declared.default)
+        else:
+            amount = None if variable.sensitive else _amount(price, declared.type, variable.value)
+        lines.append((prices.offering.variables.get(name, {}).get("label") or label_for(name), amount))
+    return Estimate(prices.currency, prices.base, lines)
+
+
+def is_secret(declared: Input) -> bool:
+    return declared.sensitive or declared.ephemeral
+
+
+def option_key(single: Type, value: Any) -> str:
+    """One spelling for 8, 8.0 and, where the input is a number, "8"."""
+    value = single.fit(value) if single.fits(value) else value
+    return plain(Decimal(value)) if values.is_number(value) else values.as_text(value)
+
+
+def _amount(price: dict[str, Any], type_: Type, value: Any) -> Decimal | None:
+    if not type_.fits(value):
+        return None
+    value, total = type_.fit(value), Decimal()
+    if "per_unit" in price:
+        if not values.is_number(value) or not 0 <= value < TOO_MUCH:
+            return None
+        total += Decimal(price["per_unit"]) * value
+    if options := price.get("options"):
+        keys = [
+            option_key(option_type(type_), item) for item in (value if isinstance(value, list) else [value])
+        ]
+        if not all(key in options for key in keys):
+            return None
+        total += sum(Decimal(options[key]) for key in (set(keys) if type_.kind == "set" else keys))
+    return total.quantize(CENT, ROUND_HALF_UP) if total < TOO_MUCH else None

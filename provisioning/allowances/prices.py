@@ -1,0 +1,131 @@
+"""What admins do about an offering's prices."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.identifiers import as_typed
+from core.models import Organization, User
+from core.roles import Action
+from core.services import organizations
+from provisioning.allowances import costs, lifetimes
+from provisioning.allowances.estimates import is_secret, option_key
+from provisioning.allowances.models import Cost, PriceList
+from provisioning.nocode.models import Offering
+from provisioning.nocode.questions import option_type
+from provisioning.runs import approvals, gate
+from provisioning.runs.models import BUILDING, Run, Status
+from provisioning.runs.money import clean_amount, plain
+from provisioning.workspaces.services import take_turn
+
+UNIT_PLACES = 6
+_USUAL_CURRENCY = "USD"
+
+
+def currency_of(organization: Organization) -> str:
+    lists = PriceList.objects.filter(offering__module__organization=organization)
+    return lists.values_list("currency", flat=True).first() or _USUAL_CURRENCY
+
+
+def field_for(name: str, option: str | None = None) -> str:
+    """Where a refusal of this price points."""
+    return f"inputs.{name}" if option is None else f"inputs.{name}.{option}"
+
+
+@transaction.atomic
+def set_prices(
+    actor: User,
+    offering: Offering,
+    *,
+    base: Decimal | int,
+    inputs: Mapping[str, Mapping[str, Any]],
+    currency: str = "",
+) -> PriceList:
+    """Replaces all its prices. The currency is that of the whole organization, and nothing is converted."""
+    organization = offering.organization
+    require(actor, Action.ADMINISTER, organization)
+    organizations.take_turn(organization)
+    currency = as_typed(currency).upper() or currency_of(organization)
+    if not re.fullmatch("[A-Z]{3}", currency):
+        raise Refused(_("Enter the currency's three letters, such as USD, EUR or JPY."), field="currency")
+    base = clean_amount(base, field="base")
+    cleaned = {name: own for name, price in inputs.items() if (own := _clean(offering, name, price))}
+    prices = PriceList.objects.update_or_create(
+        offering=offering, defaults={"base": base, "inputs": cleaned, "currency": currency}
+    )[0]
+    PriceList.objects.filter(offering__module__organization=organization).update(currency=currency)
+    audit.record(
+        actor, organization, "prices.set", offering, base=plain(base), currency=currency, inputs=cleaned
+    )
+    under_way = _hold_runs(offering)
+    live = lifetimes.workspaces_in(offering).exclude(configuration=None).values_list("pk", flat=True)
+    Cost.objects.bulk_create(
+        (Cost(workspace_id=pk, is_stale=True) for pk in live),
+        update_conflicts=True,
+        update_fields=["is_stale"],
+        unique_fields=["workspace"],
+    )
+    _price_again(under_way, prices)
+    return prices
+
+
+@transaction.atomic
+def remove_prices(actor: User, offering: Offering) -> None:
+    require(actor, Action.ADMINISTER, offering.organization)
+    organizations.take_turn(offering.organization)
+    under_way = _hold_runs(offering)
+    PriceList.objects.filter(offering=offering).delete()
+    Cost.objects.filter(workspace__order__offering=offering).delete()
+    audit.record(actor, offering.organization, "prices.remove", offering)
+    _price_again(under_way, None)
+
+
+def _hold_runs(offering: Offering) -> list[Run]:
+    runs = (
+        Run.objects.unfinished().in_turn().filter(workspace__order__offering=offering, purpose__in=BUILDING)
+    )
+    for run in runs.select_related("workspace").order_by("workspace"):
+        take_turn(run.workspace)
+    return list(runs)
+
+
+def _price_again(runs: list[Run], prices: PriceList | None) -> None:
+    for run in runs:
+        asked = approvals.waiting_for(run) if run.status == Status.PLANNED else []
+        costs.price_run(run, prices)
+        if run.status == Status.PLANNED:
+            gate.look_again(run, asked)
+
+
+def _clean(offering: Offering, name: str, price: Mapping[str, Any]) -> dict[str, Any]:
+    per_unit, options = price.get("per_unit"), price.get("options") or {}
+    if per_unit is None and not options:
+        return {}
+    declared, field = offering.version.schema.inputs.get(name), field_for(name)
+    if declared is None:
+        raise Refused(_("The version on offer has no input “%(name)s”.") % {"name": name}, field=field)
+    if is_secret(declared):
+        message = _("“%(name)s” is secret, and a price would give its value away.")
+        raise Refused(message % {"name": name}, field=field)
+    single, cleaned = option_type(declared.type), {}
+    if per_unit is not None:
+        if declared.type.kind not in ("number", "dynamic"):
+            raise Refused(_("“%(name)s” is not a number, so it has no units.") % {"name": name}, field=field)
+        cleaned["per_unit"] = plain(clean_amount(per_unit, field=field, places=UNIT_PLACES))
+    if unfit := [
+        text for text in options if not (single.is_simple and (text == "null" or single.fits(text)))
+    ]:
+        message = _("“%(value)s” is not a value that “%(name)s” can have.")
+        raise Refused(message % {"value": unfit[0], "name": name}, field=field)
+    amounts = {
+        option_key(single, text): plain(clean_amount(amount, field=field_for(name, text)))
+        for text, amount in options.items()
+    }
+    return cleaned | ({"options": amounts} if amounts else {})

@@ -1,0 +1,96 @@
+"""The destroy that the portal starts when a workspace has expired. It passes the gate as any other does."""
+
+import secrets
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.errors import Refused
+from core.models import User
+from engine.values import Values
+from provisioning.identity.inputs import is_credential_input
+from provisioning.nocode import standing
+from provisioning.nocode.questions import Questionnaire
+from provisioning.runs import gate, ordinary
+from provisioning.runs.models import FROM_AN_EXPIRY, Purpose, Run, Status
+from provisioning.runs.services import RunOptions, queue_as_the_portal, stop
+from provisioning.variables.precedence import effective
+from provisioning.workspaces import uploads
+from provisioning.workspaces.models import ExecutionMode, Workspace
+from provisioning.workspaces.services import archive, protection_notice
+
+_OPTIONS = RunOptions(source=FROM_AN_EXPIRY, auto_apply=True)
+
+
+def deletion_of(workspace: Workspace) -> Run | None:
+    """One that a person has started, and that may yet do the work."""
+    return standing.under_way(workspace).filter(purpose=Purpose.DELETE).first()
+
+
+def obstacles(workspace: Workspace) -> list[str]:
+    """Why none can start."""
+    found = [protection_notice()] * workspace.is_protected
+    found += [gate.lock_notice(workspace)] if workspace.locked_by_id else []
+    found += [gate.hold_notice()] if workspace.held_by_run else []
+    if not workspace.resources():
+        return found
+    if not workspace.allow_destroy_plan:
+        found.append(_("An admin has turned off destroy runs for this workspace."))
+    if workspace.execution_mode == ExecutionMode.LOCAL:
+        found.append(_("Only its state is stored here. Destroy its resources from your own machine first."))
+    if names := _lacking(workspace):
+        message = _("Deleting it needs an answer that is never kept (%(names)s). Delete it by hand.")
+        found.append(message % {"names": ", ".join(names)})
+    return found
+
+
+@transaction.atomic
+def start(workspace: Workspace) -> Run | None:
+    """None if there was nothing to destroy. Call while it is the workspace's turn."""
+    # Last in line first, so that ending one never starts the next. Half an apply is worse than a whole one.
+    for run in workspace.runs.unfinished().exclude(status=Status.APPLYING).order_by("-number"):
+        stop(None, run)
+    audit.record(None, workspace.organization, "workspace.expire", workspace)
+    if not (workspace.resources() or workspace.runs.filter(status=Status.APPLYING).exists()):
+        if workspace.is_no_code:
+            archive(User.objects.portal(), workspace)
+        return None
+    if workspace.is_no_code:
+        questionnaire = standing.destroy_questions(workspace)
+        basis = questionnaire.basis
+        assert basis is not None
+        ephemeral = _ephemeral_answers(questionnaire)
+        purpose, configuration = Purpose.DELETE, basis.configuration
+        answers, secret = basis.lasting_answers | ephemeral, {*basis.secret_answers, *ephemeral}
+    elif basis := ordinary.last_applied(workspace):
+        purpose, configuration = Purpose.DESTROY, basis.configuration
+        answers, secret = basis.lasting_answers, set(basis.secret_answers)
+    elif current := uploads.current_configuration(workspace):
+        purpose, configuration, answers, secret = Purpose.DESTROY, current, {}, set()
+    else:
+        raise Refused(_("This workspace has no configuration yet. Upload one first."))
+    key = f"expiry-{secrets.token_hex(16)}"
+    return queue_as_the_portal(
+        configuration, purpose, answers=answers, secret_answers=secret, request_key=key, options=_OPTIONS
+    )
+
+
+def _ephemeral_answers(questionnaire: Questionnaire) -> Values:
+    """Those that an admin has fixed, or given a default."""
+    inputs = questionnaire.version.schema.inputs
+    settled = questionnaire.settle(questionnaire.held)
+    return {name: value for name, value in settled.items() if inputs[name].ephemeral}
+
+
+def _lacking(workspace: Workspace) -> list[str]:
+    """Required ephemeral inputs that nothing supplies."""
+    given = effective(workspace.project, workspace).supplied
+    if workspace.is_no_code:
+        questionnaire = standing.destroy_questions(workspace)
+        basis, given = questionnaire.basis, given | _ephemeral_answers(questionnaire).keys()
+    else:
+        basis = ordinary.last_applied(workspace)
+    inputs = basis.configuration.schema.inputs if basis else {}
+    needed = [name for name, item in inputs.items() if item.ephemeral and item.required]
+    return [name for name in needed if name not in given and not is_credential_input(name)]
