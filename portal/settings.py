@@ -215,7 +215,7 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-CELERY_IMPORTS = ["provisioning.runs.tasks"]
+CELERY_IMPORTS = ["provisioning.runs.tasks", "provisioning.rollouts.checking"]
 
 vars().update(mail.settings())
 

@@ -2,6 +2,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 from semver import Version
 
 from core.encryption import EncryptedBytesField, EncryptedJSONField
@@ -9,6 +10,8 @@ from core.identifiers import NAME_LENGTH
 from core.models import Organization, Project, Record, User
 from core.roles import Action
 from engine.modules.schema import Schema
+
+NOTICE_LENGTH = 500
 
 
 class RegistryQuerySet(models.QuerySet[Any]):
@@ -56,10 +59,10 @@ class Module(Record):
         return sorted(self.versions.all(), key=lambda version: version.semantic, reverse=True)
 
     def latest(self) -> "ModuleVersion | None":
-        """The highest release, or the highest pre-release if there is no release."""
+        """The highest release, or the highest pre-release if there is no release. Revoked ones come last."""
         return max(
             self.versions.all(),
-            key=lambda version: (not version.semantic.prerelease, version.semantic),
+            key=lambda version: (not version.is_revoked, not version.semantic.prerelease, version.semantic),
             default=None,
         )
 
@@ -81,12 +84,22 @@ class ModuleVersionQuerySet(models.QuerySet[Any]):
         return self.filter(module__in=Module.objects.permitted(actor, action))
 
 
+class Support(models.TextChoices):
+    FULL = "supported", _("Supported")
+    DEPRECATED = "deprecated", _("Deprecated")
+    REVOKED = "revoked", _("Revoked")
+
+
 class ModuleVersion(Numbered):
-    """Never changed once published."""
+    """Its files never change once it is published."""
 
     id_prefix = "modver"
     module = models.ForeignKey(Module, models.CASCADE, related_name="versions")
     published_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    support = models.CharField(max_length=10, choices=Support.choices, default=Support.FULL)
+    # Why it is deprecated or revoked, and where to read more.
+    notice = models.CharField(max_length=NOTICE_LENGTH, blank=True)
+    notice_link = models.URLField(max_length=NOTICE_LENGTH, blank=True)
 
     objects = ModuleVersionQuerySet.as_manager()
 
@@ -95,6 +108,10 @@ class ModuleVersion(Numbered):
 
     def __str__(self) -> str:
         return f"{self.module} {self.version}"
+
+    @property
+    def is_revoked(self) -> bool:
+        return self.support == Support.REVOKED
 
     @property
     def schema(self) -> Schema:

@@ -17,10 +17,10 @@ from portal.api.registry_names import Named, check_private, in_this_registry, se
 from portal.api.resources import Body, Constant, Link, Resource, Text, nothing
 from portal.api.routing import listed, operation, route
 from portal.protocols.transfers import upload_link
-from provisioning.nocode import publishing
+from provisioning.nocode import publishing, retiring
 from provisioning.nocode.models import Offering
 from registry import modules
-from registry.models import Module, ModuleVersion
+from registry.models import NOTICE_LENGTH, Module, ModuleVersion, Support
 from registry.modules import AnyVersion
 from registry.services import clean_version
 
@@ -89,6 +89,8 @@ class RegistryModuleVersionResource(Resource):
     source = Constant("tfe-api")
     status = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField()
+    deprecation = serializers.SerializerMethodField()
+    revocation = serializers.SerializerMethodField()
     created_at = serializers.DateTimeField()
     updated_at = serializers.DateTimeField(source="created_at")
     registry_module = Link("registry-modules", lambda version, actor: version.module)
@@ -98,6 +100,16 @@ class RegistryModuleVersionResource(Resource):
 
     def get_error(self, version: AnyVersion) -> str | None:
         return _error(version)
+
+    def get_deprecation(self, version: AnyVersion) -> dict[str, str] | None:
+        if not isinstance(version, ModuleVersion) or version.support == Support.FULL:
+            return None
+        return {"deprecated-status": "Deprecated", "reason": version.notice, "link": version.notice_link}
+
+    def get_revocation(self, version: AnyVersion) -> dict[str, str] | None:
+        if not isinstance(version, ModuleVersion) or not version.is_revoked:
+            return None
+        return {"status": "Revoked", "message": version.notice, "link": version.notice_link}
 
     def links(self, version: AnyVersion) -> dict[str, str]:
         # Also once published, so that a pipeline can learn whether its files are the same.
@@ -117,6 +129,25 @@ class ModuleChangesBody(Body):
 
 class NewModuleVersionBody(Body):
     version = serializers.CharField(max_length=100)
+
+
+class SupportBody(Body):
+    deprecation = serializers.DictField(
+        child=Text(NOTICE_LENGTH, allow_null=True),
+        required=False,
+        help_text="deprecated-status, reason and link.",
+    )
+    revocation = serializers.DictField(
+        child=Text(NOTICE_LENGTH, allow_null=True), required=False, help_text="status, message and link."
+    )
+
+
+_SUPPORT = {
+    "Undeprecated": Support.FULL,
+    "Deprecated": Support.DEPRECATED,
+    "Unrevoked": Support.DEPRECATED,
+    "Revoked": Support.REVOKED,
+}
 
 
 def _namesakes(
@@ -217,6 +248,28 @@ def read_version(request: Request, **address: str) -> AnyVersion:
     return _version(_module(request, Action.VIEW, **address), request.query_params.get("module_version", ""))
 
 
+@operation(
+    "Deprecate or revoke a version, or undo that", takes=SupportBody, returns=RegistryModuleVersionResource
+)
+def set_support(request: Request, version: str, body: dict[str, Any], **address: str) -> ModuleVersion:
+    published = _module(request, Action.ADMINISTER, **address).published(clean_version(version))
+    if published is None:
+        raise NotPermitted
+    said = body.get("revocation") or body.get("deprecation") or {}
+    status = said.get("status") or said.get("deprecated-status")
+    if status not in _SUPPORT:
+        raise Refused(f"Send a deprecation or a revocation with one of: {', '.join(_SUPPORT)}.")
+    notice, link = said.get("message") or said.get("reason"), said.get("link")
+    retiring.set_support(
+        request.user,
+        published,
+        _SUPPORT[status],
+        notice=notice or published.notice,
+        link=link or published.notice_link,
+    )
+    return published
+
+
 @operation("Delete a module version", status=204)
 def delete_version(request: Request, version: str, **address: str) -> None:
     modules.delete_version(request.user, _version(_module(request, Action.ADMINISTER, **address), version))
@@ -231,7 +284,7 @@ routes = [
     route(_MODULE, "api_module", get=read, patch=update, delete=delete),
     route(f"{_MODULE}/versions", "api_module_versions", get=list_versions, post=create_version),
     route(f"{_MODULE}/version", "api_module_version", get=read_version),
-    route(f"{_MODULE}/<version>", "api_module_version_number", delete=delete_version),
+    route(f"{_MODULE}/<version>", "api_module_version_number", patch=set_support, delete=delete_version),
     route("registry-modules/<pk>", "api_module_by_id", get=read),
     route("registry-modules/<pk>/versions", "api_module_versions_by_id", get=list_versions),
     # Older routes, which the SDKs still use.

@@ -13,7 +13,7 @@ from portal.api.resources import Link, Resource
 from portal.api.routing import listed, operation, route
 from portal.api.run_resource import AWAITING_OVERRIDE, RunResource
 from portal.api.workspace_resource import workspace_with
-from provisioning.runs.models import DESTROYING, FINISHED, RUNNING, Awaits, Run, Status
+from provisioning.runs.models import DESTROYING, FINISHED, FROM_A_HEALTH_CHECK, RUNNING, Awaits, Run, Status
 
 _FILTERS = [
     *("filter[status]", "filter[status_group]", "filter[source]", "filter[operation]"),
@@ -89,13 +89,13 @@ def _filtered(request: Request, runs: QuerySet[Run]) -> QuerySet[Run]:
 
 
 def _of_organization(request: Request, org: str) -> Any:
-    visible = Run.objects.permitted(request.user, Action.VIEW)
+    visible = Run.objects.permitted(request.user, Action.VIEW).exclude(source=FROM_A_HEALTH_CHECK)
     return visible.filter(workspace__organization=organization_named(request, org))
 
 
 @operation("List a workspace's runs, newest first", returns=RunResource, many=True, filters=_FILTERS)
 def of_workspace(request: Request, pk: str) -> QuerySet[Run]:
-    return _filtered(request, workspace_with(request, pk).runs.all())
+    return _filtered(request, workspace_with(request, pk).runs.exclude(source=FROM_A_HEALTH_CHECK))
 
 
 @operation("List an organization's runs, newest first", returns=RunResource, many=True, filters=_FILTERS)

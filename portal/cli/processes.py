@@ -23,6 +23,7 @@ from portal.cli.housekeeping import Housekeeper
 from provisioning.allowances import chores as allowances
 from provisioning.health import chores as health
 from provisioning.identity import keys
+from provisioning.rollouts import chores as rollouts
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.triggers.courier import Courier
@@ -87,7 +88,7 @@ def worker(workers: int) -> None:
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Courier().start()
-    for chore in (allowances.tend, health.tend):
+    for chore in (allowances.tend, health.tend, rollouts.tend):
         keep_doing(chore)
     while True:
         with riding_out_an_outage():

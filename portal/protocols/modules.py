@@ -19,6 +19,7 @@ from engine.modules.schema import Schema
 from portal.protocols.transfers import (
     body_of,
     download_target,
+    may_use_revoked,
     protocol_view,
     readable,
     signed_view,
@@ -26,20 +27,26 @@ from portal.protocols.transfers import (
 )
 from portal.signed import signed_path
 from provisioning.nocode import publishing
-from registry.models import Module, ModuleContent, ModuleVersion, PendingVersion, content_of
+from registry.models import Module, ModuleContent, ModuleVersion, PendingVersion, Support, content_of
 from registry.services import clean_version
 
 
 @protocol_view
 def versions(request: Request, **address: str) -> JsonResponse:
     """Pre-releases are listed too. The engines take one only by its exact number."""
-    found = [{"version": version.version} for version in readable(request, Module, **address).newest_first()]
+    found = [
+        {"version": version.version, "deprecation": _deprecation(version)}
+        for version in readable(request, Module, **address).newest_first()
+        if not version.is_revoked or may_use_revoked(request)
+    ]
     return JsonResponse({"modules": [{"versions": found}]})
 
 
 @protocol_view
 def download(request: Request, version: str, **address: str) -> HttpResponse:
     published = _published(readable(request, Module, **address), version)
+    if published.is_revoked and not may_use_revoked(request):
+        raise NotPermitted
     # Relative, because runs come by another address than people do.
     location = signed_path("module_archive", published.pk)
     if subfolder := content_of(published).subfolder:
@@ -61,11 +68,18 @@ def describe(request: Request, version: str, **address: str) -> JsonResponse:
             "name": module.name,
             "provider": module.provider,
             "version": published.version,
+            "deprecation": _deprecation(published),
             "published_at": published.created_at,
             "providers": [module.provider],
             "versions": [item.version for item in module.newest_first()],
             "root": {"name": module.name, "readme": content_of(published).readme, **_parts(published.schema)},
         }
+    )
+
+
+def _deprecation(version: ModuleVersion) -> dict[str, str] | None:
+    return (
+        None if version.support == Support.FULL else {"reason": version.notice, "link": version.notice_link}
     )
 
 

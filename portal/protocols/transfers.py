@@ -18,6 +18,7 @@ from core.roles import Action
 from engine.limits import MEGABYTE
 from portal.api.authentication import BearerAuthentication
 from portal.signed import absolute, claim_in, holder, signed_path
+from provisioning.runs.models import Purpose
 from provisioning.runs.private_registry import run_with_registry_token
 
 UPLOAD_LIFETIME, DOWNLOAD_LIFETIME = timedelta(hours=1), timedelta(minutes=15)
@@ -26,13 +27,16 @@ UPLOAD_LIFETIME, DOWNLOAD_LIFETIME = timedelta(hours=1), timedelta(minutes=15)
 @dataclass(frozen=True)
 class _RunningPhase:
     organization_id: str
+    is_winding_up: bool
     is_authenticated = True
 
 
 class _PersonOrRun(BearerAuthentication):
     def authenticate_credentials(self, key: str) -> Any:
         if run := run_with_registry_token(key):
-            return _RunningPhase(run.workspace.organization_id), None
+            return _RunningPhase(
+                run.workspace.organization_id, run.is_destroy or run.purpose == Purpose.IMPORT
+            ), None
         return super().authenticate_credentials(key)
 
 
@@ -51,6 +55,10 @@ def readable(request: Request, model: Any, namespace: str, **names: str) -> Any:
         rows = model.objects.permitted(request.user, Action.VIEW)
     lowered = {field: name.lower() for field, name in names.items()}
     return get_object_or_404(rows, organization__name__iexact=namespace, **lowered)
+
+
+def may_use_revoked(request: Request) -> bool:
+    return isinstance(request.user, _RunningPhase) and request.user.is_winding_up
 
 
 def signed_view(*methods: str) -> Callable[[Callable[..., Any]], Any]:

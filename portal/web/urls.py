@@ -95,6 +95,7 @@ urlpatterns = [
     path("modules/<pk>/", registry.module, name="module"),
     path("modules/<pk>/versions/<version>/", registry.module_version, name="module_version"),
     path("modules/<pk>/versions/<version>/pin/", registry.pin, name="pin"),
+    path("modules/<pk>/versions/<version>/support/", registry.support, name="version_support"),
     path("offerings/<pk>/", offerings.listing, name="offering_listing"),
     path("offerings/<pk>/questions/", offerings.questions, name="offering_questions"),
     path("offerings/<pk>/questions/<name>/", offerings.question, name="offering_question"),

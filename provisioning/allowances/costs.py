@@ -47,8 +47,8 @@ def quote_of(run: Run) -> Quote | None:
 
 def price_run(run: Run, prices: PriceList | None, *, must_agree: bool = False) -> None:
     """With `must_agree`, a variable that changed during the plan leaves the cost unknown."""
-    found = prices and _estimate_run(run, prices)
-    monthly, same = found and found.monthly, Run.objects.filter(pk=run.pk)
+    found = _estimate_run(run, prices) if prices else None
+    monthly, same = found.monthly if found else None, Run.objects.filter(pk=run.pk)
     if must_agree and not same.filter(monthly_cost=monthly).exists():
         monthly = None
     run.monthly_cost, run.cost_detail = monthly, found.to_json() if found else {}

@@ -24,7 +24,7 @@ class Estimate:
 
     @property
     def least(self) -> Decimal:
-        return sum((amount or 0 for _label, amount in self.lines), self.base)
+        return sum((amount for _label, amount in self.lines if amount), self.base)
 
     @property
     def monthly(self) -> Decimal | None:
@@ -65,7 +65,7 @@ def price_list_of(offering: Offering) -> PriceList | None:
 def estimate(
     prices: PriceList, schema: Schema, variables: Effective, unknown: frozenset[str] = frozenset()
 ) -> Estimate:
-    """`variables` holds the answers too. A secret's price is never known, as the amount would give it away."""
+    """`variables` holds the answers too. A secret's price is never known: the amount would give it away."""
     # The engine prefers a Terraform variable to TF_VAR_name.
     winners = sorted(variables.variables, key=lambda variable: variable.key == input_of(variable))
     given = {input_of(variable): variable for variable in winners}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -90,7 +91,7 @@ def workspaces_in(scope: Offering | Project) -> QuerySet[Workspace]:
     return Workspace.objects.filter(within, archived_at=None)
 
 
-def _named(scope: Offering | Project) -> dict[str, Offering | Project]:
+def _named(scope: Offering | Project) -> dict[str, Any]:
     return {"project" if isinstance(scope, Project) else "offering": scope}
 
 

@@ -1,0 +1,82 @@
+from datetime import timedelta
+from typing import Self
+
+from django.db import models
+
+from core.encryption import EncryptedBytesField, EncryptedJSONField
+from core.models import Organization, Record, User
+from core.roles import Action
+from provisioning.workspaces.models import Workspace
+
+USUAL_HOURS, MOST_HOURS = 24, 720
+
+
+class Schedule(models.Model):
+    """Without one, only the workspaces that were switched on are checked, daily."""
+
+    organization = models.OneToOneField(Organization, models.CASCADE, primary_key=True, related_name="+")
+    # Every workspace, whatever its own switch says.
+    is_enforced = models.BooleanField(default=False)
+    hours = models.PositiveSmallIntegerField(default=USUAL_HOURS)
+
+    @property
+    def interval(self) -> timedelta:
+        return timedelta(hours=self.hours)
+
+
+class Watch(models.Model):
+    """When a workspace is checked."""
+
+    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, related_name="watch")
+    is_enabled = models.BooleanField(default=False)
+    checked_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True, db_index=True)
+
+
+class AssessmentQuerySet(models.QuerySet["Assessment"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+
+
+class Assessment(Record):
+    """What the last check found, less what has been cured since. Each check replaces it."""
+
+    id_prefix = "asmtres"
+    workspace = models.OneToOneField(Workspace, models.CASCADE, related_name="assessment")
+    # As `engine.drift.Findings` describes them, with secrets masked.
+    drift = EncryptedJSONField(default=list)
+    failures = EncryptedJSONField(default=list)
+    other_changes = EncryptedJSONField(default=list)
+    resource_count = models.PositiveIntegerField(default=0)
+    check_counts = models.JSONField(default=dict)
+    # Why the check did not finish, as `Run.errors`.
+    errors = EncryptedJSONField(default=list)
+    # When an apply undid the last of the drift.
+    restored_at = models.DateTimeField(null=True)
+
+    # For lists, which cannot look into what is encrypted.
+    is_drifted = models.BooleanField(default=False)
+    is_failing = models.BooleanField(default=False)
+    is_unfinished = models.BooleanField(default=False)
+
+    objects = AssessmentQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return str(self.workspace)
+
+    def save(self, **options: object) -> None:
+        self.is_drifted, self.is_failing = bool(self.drift), bool(self.failures)
+        self.is_unfinished = bool(self.errors)
+        super().save(**options)
+
+    @property
+    def is_healthy(self) -> bool:
+        return not (self.is_drifted or self.is_failing or self.is_unfinished)
+
+
+class Evidence(models.Model):
+    """The check's log, and its plan with sensitive values and all."""
+
+    assessment = models.OneToOneField(Assessment, models.CASCADE, primary_key=True, related_name="evidence")
+    log = EncryptedBytesField()
+    document = EncryptedBytesField()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Any
 
 from django.db import transaction
@@ -24,6 +25,7 @@ from provisioning.nocode.misfits import Misfit, find_misfits
 from provisioning.nocode.models import Offering, ProviderConfiguration
 from provisioning.nocode.questions import option_type
 from provisioning.nocode.reading import converted
+from provisioning.nocode.retiring import require_usable
 from provisioning.runs.bindings import require_as_bound_in
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import Workspace
@@ -55,6 +57,7 @@ def offer(
     *,
     enabled: bool = True,
     options: Mapping[str, list[str]] | None = None,
+    tells_owners: bool = True,
 ) -> Offering:
     """Enable no-code with this version, or move the pin to it. Settings carry over.
 
@@ -78,6 +81,8 @@ def offer(
     if options:
         _replace_options(offering, options)
     with transaction.atomic():
+        if enabled:
+            require_usable(version)
         if offering.pk:
             offering.save(update_fields=["version", "enabled", "variables", "outputs", "misfits"])
         elif Offering.objects.filter(module=module).exists():
@@ -89,7 +94,7 @@ def offer(
         )
         if options:
             audit.record(actor, module.organization, "offering.save_settings", offering)
-        if is_news:
+        if is_news and tells_owners:
             announce(Kind.UPGRADE_OFFERED, module.organization_id, offering, version=version.version)
     return offering
 
@@ -259,6 +264,14 @@ def _replace_options(offering: Offering, options: Mapping[str, list[str]]) -> No
 
 def _option_text(single: Type, value: Any) -> str:
     return values.as_text(converted(value, single))
+
+
+def variables_with(offering: Offering, version: ModuleVersion) -> Settings:
+    """The settings of its inputs as they would be with the pin on this version."""
+    moved = copy(offering)
+    if version != offering.version:
+        _take_up_new_names(moved, version)
+    return moved.variables
 
 
 def _take_up_new_names(offering: Offering, version: ModuleVersion) -> None:

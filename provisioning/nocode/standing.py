@@ -49,7 +49,11 @@ def change_questions(workspace: Workspace) -> Questionnaire:
     require_open_for_runs(workspace)
     if under_way(workspace).filter(purpose=Purpose.UPGRADE).exists():
         raise Refused(_("An upgrade is under way. Let it finish, or cancel it, before you make a change."))
-    return present_questions(workspace)
+    questionnaire = present_questions(workspace)
+    if questionnaire.version.is_revoked:
+        message = _("Version %(version)s is revoked. This workspace can only be upgraded or deleted.")
+        raise Refused(message % {"version": questionnaire.version.version})
+    return questionnaire
 
 
 def present_questions(workspace: Workspace) -> Questionnaire:

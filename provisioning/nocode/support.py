@@ -17,6 +17,7 @@ from provisioning.nocode.models import Explanation, Offering
 from provisioning.runs.guard_models import HelpRequest
 from provisioning.runs.models import Run
 from provisioning.runs.services import clean_comment, fresh_for
+from provisioning.workspaces.models import Workspace
 
 PHRASE_LENGTH = 500
 # What terminals put at the start of each line of an error, and so into what is copied from them.
@@ -61,11 +62,13 @@ def delete_explanation(actor: User, explanation: Explanation) -> None:
 
 def explanations_of(run: Run) -> list[Explanation]:
     """Matched when read, so that one written after a failure explains it too."""
-    if not run.errors:
-        return []
-    errors = [_folded(f"Error: {error['summary']} {error.get('detail', '')}") for error in run.errors]
-    known = Explanation.objects.filter(organization=run.workspace.organization_id).filter(
-        Q(offering=None) | Q(offering__orders=run.workspace_id)
+    return explanations_for(run.workspace, run.errors) if run.errors else []
+
+
+def explanations_for(workspace: Workspace, causes: list[dict[str, str]]) -> list[Explanation]:
+    errors = [_folded(f"Error: {error['summary']} {error.get('detail', '')}") for error in causes]
+    known = Explanation.objects.filter(organization=workspace.organization_id).filter(
+        Q(offering=None) | Q(offering__orders=workspace.pk)
     )
     return [item for item in known if any(_folded(item.contains) in error for error in errors)]
 

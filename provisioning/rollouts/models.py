@@ -1,0 +1,233 @@
+"""A rollout moves an offering's workspaces to one version. Each of them is a member."""
+
+from datetime import datetime
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+from django.db import models
+from django.db.models import Case, Exists, F, OuterRef, Q, Value
+from django.db.models import When as If
+from django.utils.translation import gettext_lazy as _
+
+from core.encryption import EncryptedJSONField
+from core.models import Organization, Record, User
+from core.roles import Action
+from provisioning.nocode.models import Offering
+from provisioning.runs.models import RUNNING, SUCCEEDED, Awaits, Run, Status
+from provisioning.variables.models import KEY_LENGTH
+from provisioning.workspaces.models import Workspace
+from registry.models import ModuleVersion
+
+CANARY = 1
+
+
+class Stage(models.TextChoices):
+    PREPARING = "preparing", _("Not started")
+    ROLLING = "rolling", _("Rolling out")
+    PAUSED = "paused", _("Paused")
+    HALTED = "halted", _("Halted")
+    FINISHED = "finished", _("Finished")
+    ENDED = "ended", _("Ended early")
+
+
+CLOSED = (Stage.FINISHED, Stage.ENDED)
+
+
+class Cause(models.TextChoices):
+    """Why a rollout stopped by itself."""
+
+    CANARY_FAILED = "canary_failed", _("The canary failed.")
+    FAILURES = "failures", _("Too many workspaces failed.")
+    CANARY_DONE = "canary_done", _("The canary is done. Look at it, then resume.")
+    PIN_MOVED = "pin_moved", _("The catalog offers another version now.")
+    LEADER_LEFT = "leader_left", _("Whoever started it is no longer an admin. Another admin can resume it.")
+
+
+class RolloutQuerySet(models.QuerySet["Rollout"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(offering__in=Offering.objects.permitted(actor, Action.ADMINISTER))
+
+    def open(self) -> Self:
+        return self.exclude(stage__in=CLOSED)
+
+
+class Rollout(Record):
+    id_prefix = "rollout"
+    offering = models.ForeignKey(Offering, models.CASCADE, related_name="rollouts")
+    version = models.ForeignKey(ModuleVersion, models.CASCADE, related_name="+")
+    # The admin who last set it going. Its runs are hers, so she approves none of them.
+    leader = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # Hers, for the faults that are found in the background.
+    language = models.CharField(max_length=10)
+    stage = models.CharField(max_length=10, choices=Stage.choices, default=Stage.PREPARING)
+    cause = models.CharField(max_length=20, choices=Cause.choices, blank=True)
+    started_at = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True)
+    wave = models.PositiveIntegerField(default=0)
+
+    canary_size = models.PositiveIntegerField(default=1)
+    pauses_after_canary = models.BooleanField(default=False)
+    wave_size = models.PositiveIntegerField(default=10)
+    concurrency = models.PositiveIntegerField(default=3)
+    failure_threshold = models.PositiveIntegerField(default=3)
+    overrides_manual_apply = models.BooleanField(default=False)
+    window_start = models.TimeField(null=True)
+    window_end = models.TimeField(null=True)
+    time_zone = models.CharField(max_length=64, default="UTC")
+
+    # Raised when the mappings change, so that a check that began before is not stored.
+    revision = models.PositiveIntegerField(default=0)
+    # Until then, a worker is trusted to be checking answers.
+    checks_leased_until = models.DateTimeField(null=True)
+
+    objects = RolloutQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["offering"], condition=~Q(stage__in=CLOSED), name="one_open_rollout"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.offering} {self.version.version}"
+
+    @property
+    def organization(self) -> Organization:
+        return self.offering.organization
+
+    @property
+    def is_open(self) -> bool:
+        return self.stage not in CLOSED
+
+    def is_in_window(self, moment: datetime) -> bool:
+        if self.window_start is None or self.window_end is None:
+            return True
+        time = moment.astimezone(ZoneInfo(self.time_zone)).time()
+        if self.window_start < self.window_end:
+            return self.window_start <= time < self.window_end
+        return not self.window_end <= time < self.window_start
+
+
+class Fit(models.TextChoices):
+    UNCHECKED = "unchecked", _("Not checked yet")
+    FITS = "fits", _("Fits")
+    LACKS_INPUT = "lacks_input", _("Lacks an input")
+    INVALID = "invalid", _("Holds a value that is no longer valid")
+
+
+MISFITS = (Fit.LACKS_INPUT, Fit.INVALID)
+
+
+class Rehearsed(models.TextChoices):
+    """The first three are the values of `Effect`."""
+
+    NO_CHANGE = "no_change", _("No change")
+    IN_PLACE = "in_place", _("In place")
+    DESTRUCTIVE = "destructive", _("Destructive")
+    NEEDS_INPUT = "needs_input", _("Needs input")
+    FAILED = "failed", _("Failed")
+    BUSY = "busy", _("Busy")
+    NOT_YET = "not_yet", _("Not rehearsed")
+    WANTED = "wanted", _("Waiting to start")
+    PLANNING = "planning", _("Planning")
+
+
+REHEARSING = (Rehearsed.WANTED, Rehearsed.PLANNING)
+
+
+class Outcome(models.TextChoices):
+    DONE = "done", _("Done")
+    RUNNING = "running", _("Under way")
+    REVIEW = "review", _("Stopped for review")
+    AT_THE_GATE = "at_the_gate", _("Waiting for approval or a policy")
+    WITH_OWNER = "with_owner", _("With its owner")
+    FAILED = "failed", _("Failed")
+    DECLINED = "declined", _("Discarded or rejected")
+    NEEDS_INPUT = "needs_input", _("Needs input")
+    BUSY = "busy", _("Busy")
+    EXEMPT = "exempt", _("Exempt")
+    DELETED = "deleted", _("Deleted")
+    PENDING = "pending", _("Not reached")
+
+
+class MemberQuerySet(models.QuerySet["Member"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.filter(rollout__in=Rollout.objects.permitted(actor, action))
+
+    def with_outcome(self) -> Any:
+        """Read from runs and workspaces, so it stays true when an owner acts after the rollout has closed."""
+        is_there = Q(workspace__configuration__module_version=F("rollout__version"), is_half_changed=False)
+        is_stuck = Q(workspace__locked_by__isnull=False) | ~Q(workspace__held_by_run="")
+        waiting = Run.objects.filter(workspace=OuterRef("workspace"), status=Status.PLANNED, save_plan=False)
+        planned = Q(run__status=Status.PLANNED)
+        cases = [
+            (Outcome.DONE, Q(run__status__in=SUCCEEDED) | is_there),
+            (Outcome.DELETED, Q(workspace__archived_at__isnull=False)),
+            (Outcome.RUNNING, Q(run__status__in=RUNNING)),
+            (Outcome.EXEMPT, Q(is_exempt=True)),
+            (Outcome.FAILED, Q(run__status=Status.ERRORED) | Q(run=None, rehearsed=Rehearsed.FAILED)),
+            (Outcome.DECLINED, Q(run__status__in=(Status.CANCELED, Status.DISCARDED))),
+            (Outcome.NEEDS_INPUT, Q(run=None, fit__in=MISFITS)),
+            (Outcome.BUSY, is_stuck | (Q(run=None) & Exists(waiting))),
+            (Outcome.PENDING, Q(run=None)),
+            (Outcome.REVIEW, planned & Q(run__awaits=Awaits.REVIEW)),
+            (Outcome.WITH_OWNER, planned & Q(run__awaits__in=(Awaits.CONSENT, Awaits.CONFIRMATION))),
+            (Outcome.AT_THE_GATE, planned),
+        ]
+        whens = (If(condition, then=Value(outcome.value)) for outcome, condition in cases)
+        return self.annotate(outcome=Case(*whens, default=Value(Outcome.RUNNING.value)))
+
+    def yet_to_run(self) -> Any:
+        gone = (Outcome.DONE, Outcome.DELETED, Outcome.EXEMPT)
+        return self.filter(run=None).with_outcome().exclude(outcome__in=gone)
+
+
+class Member(Record):
+    id_prefix = "rollmem"
+    rollout = models.ForeignKey(Rollout, models.CASCADE, related_name="members")
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    # It counts as being on the version, but an upgrade away from it stopped partway.
+    is_half_changed = models.BooleanField(default=False)
+    is_exempt = models.BooleanField(default=False)
+    wave = models.PositiveIntegerField(null=True)
+
+    fit = models.CharField(max_length=12, choices=Fit.choices, default=Fit.UNCHECKED)
+    # Messages by input. The empty name is for a check that could not be made.
+    faults = EncryptedJSONField(default=dict)
+    # What the faults were found for, as `Proposal.seal` gives it.
+    seal = models.CharField(max_length=64, blank=True)
+
+    rehearsal = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    rehearsed = models.CharField(max_length=12, choices=Rehearsed.choices, default=Rehearsed.NOT_YET)
+    # Equal for plans that do the same to the same settings; `variant` also takes in the values.
+    fold = models.CharField(max_length=64, blank=True)
+    variant = models.CharField(max_length=64, blank=True)
+
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    # An admin has resumed in spite of its failure.
+    is_excused = models.BooleanField(default=False)
+
+    objects = MemberQuerySet.as_manager()
+    # From `with_outcome`.
+    outcome: str
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["rollout", "workspace"], name="once_in_a_rollout")]
+
+    def __str__(self) -> str:
+        return str(self.workspace)
+
+
+class Mapping(models.Model):
+    """What an admin has said about one input of the rollout's version."""
+
+    rollout = models.ForeignKey(Rollout, models.CASCADE, related_name="mappings")
+    name = models.CharField(max_length=KEY_LENGTH)
+    # The fields of `Rule`.
+    rule = EncryptedJSONField(default=dict)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["rollout", "name"], name="one_mapping")]

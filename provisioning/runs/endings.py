@@ -48,7 +48,9 @@ def conclude(
     @transaction.atomic
     def once() -> None:
         take_turn(recorder.run.workspace)
-        run = Run.objects.get(pk=run_id)
+        # A health check that was given up for lost is not kept.
+        if (run := Run.objects.filter(pk=run_id).first()) is None:
+            return
         if run.token_digest == lease:
             record(run)
         elif recorder.phase == "apply" and folder.apply.has_started and not run.has_succeeded:
@@ -76,8 +78,8 @@ def end_as_applied(run: Run) -> None:
 
 
 def end_as_stopped(run: Run) -> None:
-    causes = [_KILLED] if run.kill_requested_at else [] if run.stopped_by_id else [_SHUT_DOWN]
-    move(run, Status.CANCELED, errors=[{"summary": cause} for cause in causes])
+    reasons = [_KILLED] if run.kill_requested_at else [] if run.stopped_by_id else [_SHUT_DOWN]
+    move(run, Status.CANCELED, errors=[{"summary": reason} for reason in reasons])
 
 
 @transaction.atomic
@@ -102,7 +104,7 @@ def end_badly(run: Run, *, recorder: Recorder, folder: RunFolder, failure: Excep
     if run.status == Status.PLANNING and (isinstance(failure, Lost) or is_outage(failure)):
         _end_lost_plan(run)
         return
-    errors = _causes(failure, recorder)
+    errors = causes(failure, recorder)
     if run.purpose == Purpose.IMPORT:
         undo_import(run)
     elif run.status == Status.APPLYING:
@@ -177,7 +179,7 @@ def _place(error: Diagnostic, run: Run) -> str:
     return f"{error.file}, line {error.line}: " if error.file and run.configuration.is_upload else ""
 
 
-def _causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:
+def causes(failure: Exception, recorder: Recorder) -> list[dict[str, Any]]:
     mask = recorder.masker.mask
     if recorder.timed_out:
         return [{"summary": f"The {recorder.phase} took longer than the limit ({recorder.time_limit})."}]

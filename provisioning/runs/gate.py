@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from core.events import Kind, announce
 from core.models import User
-from provisioning.runs import approvals, data_loss, policy_checks
+from provisioning.runs import approvals, data_loss, effects, policy_checks
 from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import Workspace
@@ -48,9 +48,12 @@ def reasons(run: Run) -> list[Reason]:
     workspace = Workspace.objects.get(pk=run.workspace_id)
     state, policies = workspace.current_state(), policy_checks.standing_of(run)
     found = [Reason(Awaits.OVERRIDE, sentence) for sentence in policies.reasons_to_wait]
+    if needs_review := run.confirmed_by_id is None and effects.is_unexpected(run):
+        unexpected = _("No rehearsal showed a plan of this kind. Nothing happens until it is confirmed.")
+        found.append(Reason(Awaits.REVIEW, unexpected))
     if data_loss.lacks_consent(run):
         found.append(Reason(Awaits.CONSENT, consent_notice()))
-    elif not run.auto_apply and run.confirmed_by_id is None:
+    elif not (run.auto_apply or run.confirmed_by_id or needs_review):
         found.append(Reason(Awaits.CONFIRMATION, _("Nothing happens until this plan is confirmed.")))
     if policies.unchecked:
         found.append(
@@ -86,6 +89,9 @@ def apply_if_clear(run: Run) -> None:
 def receive(run: Run) -> None:
     """For a plan that has just been made."""
     data_loss.note_causes(run)
+    if effects.is_unexpected(run):
+        run.auto_apply = False
+        run.save(update_fields=["auto_apply"])
     apply_if_clear(run)
     if run.status == Status.PLANNED:
         _ask(run, approvals.waiting_for(run))

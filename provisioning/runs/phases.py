@@ -16,11 +16,19 @@ from engine.programs import READER, Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
 from provisioning.identity.issuing import Credentials
 from provisioning.policies.models import SetOutcome
-from provisioning.runs import endings, policy_checks, strays
+from provisioning.runs import endings, health_checks, policy_checks, strays
 from provisioning.runs.credentials import check_before_planning, credentials_for
 from provisioning.runs.folders import RunFolder
 from provisioning.runs.gate import receive
-from provisioning.runs.models import PlanDocument, Purpose, ResourceChange, Run, SavedPlan, Status
+from provisioning.runs.models import (
+    FROM_A_HEALTH_CHECK,
+    PlanDocument,
+    Purpose,
+    ResourceChange,
+    Run,
+    SavedPlan,
+    Status,
+)
 from provisioning.runs.outages import persistently
 from provisioning.runs.private_registry import registry_for
 from provisioning.runs.queue import Claim
@@ -42,13 +50,16 @@ class _Planned:
 
 def carry_out(claim: Claim) -> None:
     run, lease = claim.run, claim.run.token_digest
-    recorder, folder = Recorder(run, lease), RunFolder(run.pk)
+    yielding = health_checks.YieldingRecorder(run, lease) if run.source == FROM_A_HEALTH_CHECK else None
+    recorder, folder = yielding or Recorder(run, lease), RunFolder(run.pk)
     with recorder.holding_the_lease():
         try:
             folder.begin(lease)
             record = (_plan if run.status == Status.PLANNING else _apply)(claim, recorder, folder)
         except Exception as failure:
             record = partial(endings.end_badly, recorder=recorder, folder=folder, failure=failure)
+            if yielding and yielding.gave_way:
+                record = health_checks.try_later
         endings.conclude(run.pk, lease, recorder, folder, record)
 
 
@@ -75,6 +86,9 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
             module.name_the_workspace(run.workspace.name)
         else:
             _init_with_locked_providers(module, run)
+        if run.source == FROM_A_HEALTH_CHECK:
+            report = health_checks.inspect(module, run, inputs.ephemeral, recorder)
+            return partial(health_checks.record, report=report, state=state)
         if run.purpose == Purpose.IMPORT:
             planned = _Planned(True, strays.planned_imports(run))
         else:

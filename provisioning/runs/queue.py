@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
@@ -14,10 +14,13 @@ from engine.limits import Limit
 from provisioning.runs.endings import end_as_lost
 from provisioning.runs.gate import may_start
 from provisioning.runs.models import (
+    FROM_A_HEALTH_CHECK,
+    FROM_A_ROLLOUT,
     IN_THE_BACKGROUND,
     QUEUED,
     RUNNING,
     ProjectTurn,
+    Purpose,
     Run,
     Scheduler,
     Status,
@@ -28,6 +31,7 @@ from provisioning.runs.workers import HEARTBEAT, LEASE, live_slots
 from provisioning.workspaces.services import take_turn
 
 SWEEP_EVERY = min(timedelta(seconds=3), HEARTBEAT)
+_LATENESS = {FROM_A_ROLLOUT: 1, FROM_A_HEALTH_CHECK: 2}
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,16 @@ def line() -> list[str]:
     """The ids of queued runs in the order they will start.
 
     Projects take turns: the one with the fewest runs going is first, then the one served longest ago.
-    Background runs come last.
+    Rollouts come after people's own requests, and health checks last.
     """
-    ahead = Counter(running().values_list("workspace__project", flat=True))
+    ahead = Counter(_running_but_checks().values_list("workspace__project", flat=True))
     queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None).order_by(
         F("workspace__project__turn__served_at").asc(nulls_first=True), "created_at"
     )
     rounds = {}
     rows = queued.values_list("pk", "workspace__project", "source")
-    for run_id, project_id, source in sorted(rows, key=lambda row: row[2] in IN_THE_BACKGROUND):
-        rounds[run_id] = source in IN_THE_BACKGROUND, ahead[project_id]
+    for run_id, project_id, source in sorted(rows, key=lambda row: _LATENESS.get(row[2], 0)):
+        rounds[run_id] = _LATENESS.get(source, 0), ahead[project_id]
         ahead[project_id] += 1
     return sorted(rounds, key=rounds.__getitem__)
 
@@ -61,15 +65,17 @@ def claim_next(worker: str = "") -> Claim | None:
         run = Run.objects.select_related("workspace").filter(pk=run_id, status__in=QUEUED).first()
         if run is None or (project_id := run.workspace.project_id) in full:
             continue
+        is_check = run.source == FROM_A_HEALTH_CHECK
         with transaction.atomic():
-            if run.source in IN_THE_BACKGROUND and not _has_room_in_the_background():
+            if run.source in IN_THE_BACKGROUND and not _has_room_in_the_background(is_check):
                 return None
             turn = ProjectTurn.objects.select_for_update().get_or_create(project_id=project_id)[0]
-            if project_is_full(project_id):
+            if project_is_full(project_id, counting_checks=is_check):
                 full.add(project_id)
             elif claim := _claim(run, worker):
-                turn.served_at = timezone.now()
-                turn.save()
+                if not is_check:
+                    turn.served_at = timezone.now()
+                    turn.save()
                 return claim
     return None
 
@@ -79,10 +85,44 @@ def background_slots() -> int:
     return max(live_slots() - 1, 1)
 
 
-def _has_room_in_the_background() -> bool:
+def _has_room_in_the_background(is_check: bool) -> bool:
     # Held to the end of the claim, or two workers could each take the last place.
     Scheduler.objects.select_for_update().first()
-    return running().filter(source__in=IN_THE_BACKGROUND).count() < background_slots()
+    if is_check and Run.objects.due_for_a_policy_check().exists():
+        return False
+    rivals = running() if is_check else _running_but_checks()
+    return rivals.filter(source__in=IN_THE_BACKGROUND).count() < background_slots()
+
+
+def is_in_the_way(check: Run) -> bool:
+    """Whether this running health check has a slot that another run needs. The newest give way first."""
+    if not (wanting := _wanting_only_a_slot()):
+        return False
+    draining = Worker.objects.filter(is_draining=True).values("name")
+    checks = running().filter(source=FROM_A_HEALTH_CHECK).exclude(worker__in=draining)
+    shortage = max(wanting - free_slots(), 0)
+    return check.pk in checks.order_by("-status_at", "pk").values_list("pk", flat=True)[:shortage]
+
+
+def _wanting_only_a_slot() -> int:
+    """A check that gave way to a run that cannot start would never get done."""
+    count = Run.objects.due_for_a_policy_check().count()
+    queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None).filter(
+        Q(workspace__held_by_run="") | Q(purpose=Purpose.IMPORT)
+    )
+    columns = ("workspace__project", "source")
+    if not (rows := list(queued.exclude(source=FROM_A_HEALTH_CHECK).values_list(*columns))):
+        return count
+    going = list(_running_but_checks().values_list(*columns))
+    by_project, most = Counter(project for project, _source in going), Limit.RUNS_PER_PROJECT.get()
+    room = background_slots() - sum(source in IN_THE_BACKGROUND for _project, source in going)
+    for project, source in rows:
+        if (most and by_project[project] >= most) or (source in IN_THE_BACKGROUND and room <= 0):
+            continue
+        by_project[project] += 1
+        room -= source in IN_THE_BACKGROUND
+        count += 1
+    return count
 
 
 def _claim(run: Run, worker: str) -> Claim | None:
@@ -98,9 +138,9 @@ def _claim(run: Run, worker: str) -> Claim | None:
     return Claim(run, token) if claimed else None
 
 
-def project_is_full(project_id: str) -> bool:
-    most = Limit.RUNS_PER_PROJECT.get()
-    return bool(most) and running().filter(workspace__project=project_id).count() >= most
+def project_is_full(project_id: str, *, counting_checks: bool = False) -> bool:
+    most, going = Limit.RUNS_PER_PROJECT.get(), running() if counting_checks else _running_but_checks()
+    return bool(most) and going.filter(workspace__project=project_id).count() >= most
 
 
 def run_with_token(run_id: str, token: str) -> Run | None:
@@ -110,6 +150,10 @@ def run_with_token(run_id: str, token: str) -> Run | None:
 
 def running() -> QuerySet[Run]:
     return Run.objects.filter(status__in=RUNNING)
+
+
+def _running_but_checks() -> QuerySet[Run]:
+    return running().exclude(source=FROM_A_HEALTH_CHECK)
 
 
 def interrupt(runs: QuerySet[Run]) -> None:

@@ -23,7 +23,7 @@ from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
 from provisioning.policies.models import PolicySet
 from provisioning.runs.guard_models import ApprovalRule, HelpRequest
-from provisioning.runs.models import Purpose, Run
+from provisioning.runs.models import FROM_A_HEALTH_CHECK, Purpose, Run
 from provisioning.runs.workers import live_workers
 
 register = template.Library()
@@ -43,6 +43,8 @@ def icon(name: str) -> SafeString:
 
 @register.filter
 def purpose(run: Run) -> str:
+    if run.source == FROM_A_HEALTH_CHECK:
+        return _("Health check")
     return _("Plan only") if run.plan_only else str(statuses.PURPOSES[Purpose(run.purpose)])
 
 

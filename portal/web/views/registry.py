@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -20,11 +21,18 @@ from core.roles import Action
 from portal.signed import absolute
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
-from provisioning.nocode import offerings, publishing
+from provisioning.nocode import offerings, publishing, retiring
 from provisioning.nocode.models import Offering
-from provisioning.workspaces.models import Workspace
 from registry import services
-from registry.models import Module, ModuleVersion, Provider, ProviderVersion, content_of
+from registry.models import (
+    NOTICE_LENGTH,
+    Module,
+    ModuleVersion,
+    Provider,
+    ProviderVersion,
+    Support,
+    content_of,
+)
 
 
 class PublishForm(Form):
@@ -72,6 +80,25 @@ class PublishForm(Form):
             if typed := self.cleaned_data.get(name):
                 with self.showing_refusals():
                     check(typed)
+
+
+class SupportForm(Form):
+    support = forms.ChoiceField(
+        label=gettext_lazy("This version is"),
+        help_text=gettext_lazy(
+            "A deprecated version shows a warning. A revoked one cannot be ordered or installed, "
+            "and its workspaces can only be upgraded or deleted."
+        ),
+        choices=Support.choices,
+        widget=forms.RadioSelect,
+    )
+    notice = forms.CharField(
+        label=gettext_lazy("Reason"),
+        help_text=gettext_lazy("The owners of its workspaces read this."),
+        max_length=NOTICE_LENGTH,
+        required=False,
+    )
+    link = forms.CharField(label=gettext_lazy("Link to more"), max_length=NOTICE_LENGTH, required=False)
 
 
 def modules(request: Request, org: str) -> HttpResponse:
@@ -127,8 +154,7 @@ def module_version(request: Request, pk: str, version: str) -> HttpResponse:
 
 def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
     module, content = version.module, content_of(version)
-    in_use = Workspace.objects.filter(archived_at=None, configuration__module_version__module=module)
-    counts = dict(in_use.values_list("configuration__module_version").annotate(Count("pk")))
+    versions = retiring.versions_with_use(module)
     return page(
         request,
         "registry/module.html",
@@ -139,7 +165,8 @@ def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
         readme=content.readme,
         subfolder=content.subfolder,
         usage=_module_block(request, version),
-        versions=[(item, counts.get(item.pk, 0)) for item in module.newest_first()],
+        versions=versions,
+        in_use=sum(count for _version, count in versions),
         offering=Offering.objects.filter(module=module).first(),
     )
 
@@ -155,6 +182,19 @@ def pin(request: Request, pk: str, version: str) -> HttpResponse:
             request, _("Taken out of the catalog. Its workspaces can still be changed and deleted.")
         )
     return redirect("module_version", pk, version)
+
+
+def support(request: Request, pk: str, version: str) -> HttpResponse:
+    found = find(ModuleVersion, request.user, Action.ADMINISTER, module=pk, version=version)
+    initial = {"support": found.support, "notice": found.notice, "link": found.notice_link}
+    form, back = SupportForm(posted(request), initial=initial), reverse("module_version", args=[pk, version])
+    if form.is_valid():
+        with form.showing_refusals():
+            retiring.set_support(request.user, found, **form.cleaned_data)
+            messages.success(request, _("Saved."))
+            return redirect(back)
+    context = {"form": form, "title": f"{found.module.name} {version}", "section": "registry", "back": back}
+    return page(request, "forms/page.html", found.module.organization, **context)
 
 
 def private_providers(request: Request, org: str) -> HttpResponse:

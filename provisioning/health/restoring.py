@@ -1,0 +1,78 @@
+"""Undoing outside changes with an ordinary run of what was last applied."""
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from core.access import require
+from core.errors import Refused
+from core.models import User
+from provisioning.health import checks
+from provisioning.health.models import Assessment
+from provisioning.nocode import drafts, requests, standing
+from provisioning.nocode.verdicts import AnswersRefused
+from provisioning.runs import ordinary
+from provisioning.runs.models import FINISHED, Purpose, Run
+from provisioning.runs.services import RunOptions, run_for_request
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
+
+
+def restore(actor: User, workspace: Workspace) -> Run:
+    """Asking again while it is under way returns the same run."""
+    require(actor, checks.action_to_check(workspace), workspace)
+    workspace = Workspace.objects.get(pk=workspace.pk)
+    key = f"restore-{workspace.pk}-{workspace.runs.in_turn().filter(status__in=FINISHED).count()}"
+    if (repeated := run_for_request(actor, key)) and not repeated.is_finished:
+        return repeated
+    basis, message = _basis(workspace), _("Restore what was changed outside Formwork.")
+    if workspace.is_no_code:
+        return _as_a_change(actor, basis, key, message)
+    with transaction.atomic():
+        basis = _basis(take_turn(workspace))
+        # An ordinary workspace has no data-loss stop, so its engineer reads the plan.
+        options = RunOptions(message=message, auto_apply=False)
+        return ordinary.start_run(
+            actor,
+            workspace,
+            Purpose.APPLY,
+            configuration=basis.configuration,
+            given=basis.answers,
+            request_key=key,
+            options=options,
+        )
+
+
+def _basis(workspace: Workspace) -> Run:
+    if not Assessment.objects.filter(workspace=workspace, is_drifted=True).exists():
+        raise Refused(_("Nothing is known to have been changed outside, so there is nothing to restore."))
+    # Queued behind it, the old answers would undo that request.
+    if standing.under_way(workspace).exclude(save_plan=True, confirmed_by=None).exists():
+        raise Refused(_("Another request is under way. Let it finish, or cancel it, before you restore."))
+    return checks.basis_of(workspace)
+
+
+def _as_a_change(actor: User, basis: Run, key: str, message: str) -> Run:
+    workspace = basis.workspace
+
+    def prepare(current: Workspace) -> None:
+        if _basis(current) != basis:
+            raise requests.changed_meanwhile()
+        # What a script has edited is not part of this run, so its success must not settle that.
+        number = current.runs.order_by("-number").values_list("number", flat=True)[0] + 1
+        drafts.pending(current).update(after_run=number)
+
+    asked = requests.questions_to_amend(workspace, Purpose.CHANGE, basis).questions
+    try:
+        return requests.amend(
+            actor,
+            workspace,
+            Purpose.CHANGE,
+            answers={name: value for name, value in basis.answers.items() if name in asked},
+            request_key=key,
+            retrying=basis,
+            extras=requests.Extras(options=RunOptions(message=message), prepare=prepare),
+        )
+    except AnswersRefused:
+        raise Refused(
+            _("Some answers are no longer accepted. Correct them under Change, which also restores it.")
+        ) from None

@@ -1,0 +1,110 @@
+"""Keeping a workspace's assessment true as checks end and applies cure what they found."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.dispatch import receiver
+from django.utils import timezone
+
+from core.events import Kind, announce, happened
+from provisioning.health import checks
+from provisioning.health.models import Assessment, Evidence
+from provisioning.health.schedule import next_time, watch_of
+from provisioning.runs.health_checks import Report, reported
+from provisioning.runs.models import FROM_A_HEALTH_CHECK, Run, Status
+from provisioning.workspaces.models import Workspace
+
+_LOG_BYTES = 64 * 1024
+
+
+@receiver(happened, sender=Kind.RUN_MOVED)
+def _follow(subject: Run, **_signal: Any) -> None:
+    run = subject
+    if run.source == FROM_A_HEALTH_CHECK:
+        if run.is_finished:
+            _end_check(run)
+    elif run.status == Status.APPLYING:
+        checks.withdraw(run.workspace)
+    elif run.is_finished and (run.apply_started_at or (run.has_succeeded and run.is_whole)):
+        checks.withdraw(run.workspace)
+        _after_a_change(run)
+
+
+def _end_check(run: Run) -> None:
+    if run.status == Status.ERRORED:
+        _keep(run, Report(errors=run.errors))
+    elif run.status == Status.CANCELED and run.stopped_by_id is None:
+        watch = watch_of(run.workspace)
+        watch.due_at = timezone.now()
+        watch.save()
+    Run.objects.filter(pk=run.pk).delete()
+
+
+@receiver(reported)
+def _keep(run: Run, report: Report, **_signal: Any) -> None:
+    workspace = Workspace.objects.get(pk=run.workspace_id)
+    if workspace.archived_at:
+        return
+    stored = Assessment.objects.filter(workspace=workspace)
+    old = stored.first() or Assessment()
+    new = Assessment(workspace=workspace, errors=report.errors, **asdict(report.findings))
+    if report.errors:
+        # A check that did not finish has not shown that anything is cured.
+        new.drift, new.failures = _merged(old.drift, new.drift), _merged(old.failures, new.failures)
+    stored.delete()
+    new.save()
+    log = b"".join(run.log_chunks.values_list("text", flat=True))[-_LOG_BYTES:]
+    Evidence.objects.create(assessment=new, log=log, document=report.document)
+    watch = watch_of(workspace)
+    watch.checked_at, watch.due_at = new.created_at, next_time(workspace, watch)
+    watch.save()
+    for topic in _news(old, new):
+        announce(Kind.WORKSPACE_NEWS, workspace.organization_id, workspace, topic=topic)
+
+
+def _merged(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({item["address"]: item for item in (*old, *new)}.values())
+
+
+def _news(old: Assessment, new: Assessment) -> list[str]:
+    """Only what was not there before. A value that keeps moving is the same finding."""
+    topics = ["drifted"] * bool(_drifted_parts(new) - _drifted_parts(old))
+    if {item["address"] for item in new.failures} - {item["address"] for item in old.failures}:
+        topics.append("unhealthy")
+    return topics or ["not_assessed"] * bool(new.errors and not old.errors)
+
+
+def _drifted_parts(assessment: Assessment) -> set[tuple[str, str]]:
+    return {
+        (item["address"], path)
+        for item in assessment.drift
+        for path in [attribute["path"] for attribute in item["attributes"]] or [""]
+    }
+
+
+def _after_a_change(run: Run) -> None:
+    watch, assessment = watch_of(run.workspace), Assessment.objects.filter(workspace=run.workspace_id).first()
+    if assessment and run.is_destroy and run.has_succeeded and run.is_whole:
+        assessment.delete()
+    elif assessment and not assessment.is_healthy:
+        _clear_what_was_cured(assessment, run)
+        if not assessment.is_healthy:
+            # Only a check can say whether the rest still holds.
+            watch.due_at = timezone.now()
+    watch.due_at = watch.due_at or next_time(run.workspace, watch)
+    if watch.due_at:
+        watch.save()
+
+
+def _clear_what_was_cured(assessment: Assessment, run: Run) -> None:
+    # A plan that is older than the finding, or that did not look, knew nothing of it.
+    has_looked = run.refresh and run.planned_at is not None and run.planned_at >= assessment.created_at
+    if not (assessment.drift and has_looked):
+        return
+    if run.has_succeeded and run.is_whole:
+        assessment.drift, assessment.other_changes = [], []
+    else:
+        done = set(run.changes.filter(progress="done").values_list("address", flat=True))
+        assessment.drift = [item for item in assessment.drift if item["address"] not in done]
+    assessment.restored_at = None if assessment.drift else timezone.now()
+    assessment.save()

@@ -1,0 +1,67 @@
+"""Which workspaces are checked without being asked, and how often."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import DateTimeField, F, Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.models import Organization, User
+from core.roles import Action
+from provisioning.health.models import MOST_HOURS, Schedule, Watch
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import require_live, take_turn
+
+
+def schedule_of(organization_id: str) -> Schedule:
+    return Schedule.objects.filter(pk=organization_id).first() or Schedule(organization_id=organization_id)
+
+
+def watch_of(workspace: Workspace) -> Watch:
+    return Watch.objects.filter(pk=workspace.pk).first() or Watch(workspace_id=workspace.pk)
+
+
+def next_time(workspace: Workspace, watch: Watch) -> datetime | None:
+    """One interval from now, if it is checked on schedule at all."""
+    schedule = schedule_of(workspace.organization_id)
+    is_on = (schedule.is_enforced or watch.is_enabled) and not workspace.archived_at
+    return timezone.now() + schedule.interval if is_on else None
+
+
+@transaction.atomic
+def set_schedule(actor: User, organization: Organization, *, is_enforced: bool, hours: int) -> None:
+    require(actor, Action.ADMINISTER, organization)
+    if not 1 <= hours <= MOST_HOURS:
+        raise Refused(_("Enter a number of hours from 1 to %d.") % MOST_HOURS, field="hours")
+    settings = {"is_enforced": is_enforced, "hours": hours}
+    schedule = Schedule.objects.update_or_create(organization=organization, defaults=settings)[0]
+    live = organization.workspaces.filter(archived_at=None)
+    watches = Watch.objects.filter(workspace__in=live)
+    if is_enforced:
+        unwatched = live.filter(watch=None).values_list("pk", flat=True)
+        Watch.objects.bulk_create((Watch(workspace_id=pk) for pk in unwatched), ignore_conflicts=True)
+    else:
+        watches.filter(is_enabled=False).update(due_at=None)
+        watches = watches.filter(is_enabled=True)
+    after_the_last = F("checked_at") + schedule.interval
+    watches.update(due_at=Coalesce(after_the_last, Value(timezone.now()), output_field=DateTimeField()))
+    audit.record(actor, organization, "organization.schedule_health_checks", organization, **settings)
+
+
+@transaction.atomic
+def switch(actor: User, workspace: Workspace, *, is_enabled: bool) -> None:
+    """For admins, since each check calls clouds with the project's credentials."""
+    require(actor, Action.ADMINISTER, workspace)
+    require_live(take_turn(workspace))
+    watch, schedule = watch_of(workspace), schedule_of(workspace.organization_id)
+    watch.is_enabled = is_enabled
+    if not schedule.is_enforced:
+        first = watch.checked_at + schedule.interval if watch.checked_at else timezone.now()
+        watch.due_at = first if is_enabled else None
+    watch.save()
+    audit.record(actor, workspace.organization, "workspace.switch_health_checks", workspace, on=is_enabled)

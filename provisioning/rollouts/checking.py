@@ -1,0 +1,76 @@
+"""The engine's verdict on each member's answers. Workers find it, a few seconds at a time."""
+
+import time
+from datetime import timedelta
+
+from celery import current_app, shared_task
+from django.db import connections, transaction
+from django.db.models import Q
+from django.utils import timezone, translation
+
+from core.errors import Refused
+from provisioning.rollouts.models import REHEARSING, Fit, Member, Rehearsed, Rollout, Stage
+from provisioning.rollouts.proposals import Proposal, Proposer
+from provisioning.runs.outages import riding_out_an_outage
+
+CHECK_TASK = "formwork.check_rollout"
+# A turn is short, so that an order soon gets the worker.
+_TURN_SECONDS, _LEASE = 2, timedelta(seconds=20)
+
+
+def unchecked(rollout: Rollout) -> list[Member]:
+    members = rollout.members.filter(fit=Fit.UNCHECKED).yet_to_run()
+    return list(members.select_related("workspace__project").order_by("wave", "pk")[:50])
+
+
+def ask_a_worker(rollout: Rollout) -> None:
+    """If the message is lost, another goes when the lease has run out."""
+    now = timezone.now()
+    is_free = Q(checks_leased_until=None) | Q(checks_leased_until__lte=now)
+    if Rollout.objects.filter(is_free, pk=rollout.pk).update(checks_leased_until=now + _LEASE):
+        transaction.on_commit(
+            lambda: current_app.send_task(CHECK_TASK, [rollout.pk], retry=False), robust=True
+        )
+
+
+@shared_task(name=CHECK_TASK)
+def _take_a_turn(rollout_id: str) -> None:
+    with riding_out_an_outage():
+        if rollout := Rollout.objects.open().filter(pk=rollout_id).first():
+            check_some(rollout)
+    connections.close_all()
+
+
+def check_some(rollout: Rollout) -> None:
+    proposer, end = Proposer(rollout), time.monotonic() + _TURN_SECONDS
+    with translation.override(rollout.language):
+        for member in unchecked(rollout):
+            _check(rollout, member, proposer.propose(member.workspace))
+            if time.monotonic() > end:
+                break
+    Rollout.objects.filter(pk=rollout.pk).update(checks_leased_until=None)
+
+
+def _check(rollout: Rollout, member: Member, proposal: Proposal) -> None:
+    has_changed = proposal.seal != member.seal
+    faults = _faults_of(proposal) if has_changed or "" in member.faults else member.faults
+    lacks_one = any(name and name not in proposal.given for name in faults)
+    fit = Fit.LACKS_INPUT if lacks_one else Fit.INVALID if faults else Fit.FITS
+    with transaction.atomic():
+        now = Rollout.objects.select_for_update().get(pk=rollout.pk)
+        if now.revision != rollout.revision:
+            return
+        same = Member.objects.filter(pk=member.pk)
+        same.update(fit=fit, faults=faults, seal=proposal.seal)
+        # Once it rolls, the rehearsal that the admin saw stays the measure of the real plan.
+        if has_changed and (now.stage == Stage.PREPARING or member.faults):
+            same.filter(rehearsed=Rehearsed.PLANNING).update(rehearsed=Rehearsed.WANTED)
+            forgotten = {"rehearsed": Rehearsed.NOT_YET, "rehearsal": None, "fold": "", "variant": ""}
+            same.exclude(rehearsed__in=REHEARSING).update(**forgotten)
+
+
+def _faults_of(proposal: Proposal) -> dict[str, str]:
+    try:
+        return proposal.questionnaire.judge(proposal.given).faults
+    except Refused as refusal:
+        return {"": str(refusal)}

@@ -1,0 +1,46 @@
+"""The scheduler moves every open rollout on. All it knows is in the database, so a restart loses nothing."""
+
+import logging
+
+from django.db import transaction
+from django.utils import translation
+
+from core.access import can
+from core.roles import Action
+from provisioning.rollouts import checking, rehearsing, waves
+from provisioning.rollouts.models import Cause, Fit, Rollout, Stage
+from provisioning.rollouts.proposals import Proposer
+from provisioning.runs.outages import is_outage
+
+logger = logging.getLogger(__name__)
+
+
+def tend() -> bool:
+    """Whether any has work under way."""
+    is_busy = False
+    for pk in Rollout.objects.open().values_list("pk", flat=True):
+        try:
+            is_busy |= _advance(pk)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            logger.exception("Rollout %s could not be moved on. It will be tried again.", pk)
+    return is_busy
+
+
+@transaction.atomic
+def _advance(pk: str) -> bool:
+    held = Rollout.objects.open().select_for_update(of=["self"]).filter(pk=pk)
+    if (rollout := held.select_related("offering", "version", "leader").first()) is None:
+        return False
+    if is_checking := rollout.members.filter(fit=Fit.UNCHECKED).yet_to_run().exists():
+        checking.ask_a_worker(rollout)
+    if not can(rollout.leader, Action.ADMINISTER, rollout):
+        if rollout.stage == Stage.ROLLING:
+            waves.stop(rollout, Stage.HALTED, Cause.LEADER_LEFT)
+        return is_checking
+    proposer = Proposer(rollout)
+    with translation.override(rollout.language):
+        is_rehearsing = rehearsing.rehearse_some(proposer)
+        is_rolling = rollout.stage == Stage.ROLLING and waves.roll_on(proposer)
+    return is_checking or is_rehearsing or is_rolling

@@ -1,0 +1,90 @@
+"""Filling in and mapping answers in bulk."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.errors import NotPermitted, Refused
+from core.models import User
+from engine.modules.schema import Input
+from provisioning.nocode.questions import Question, as_meant
+from provisioning.rollouts.models import MISFITS, Member, Rollout
+from provisioning.rollouts.proposals import Proposer, Rule
+from provisioning.rollouts.services import forget_checks, held
+from registry.models import ModuleVersion
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """One input that stands in the way of some members."""
+
+    name: str
+    count: int
+    # The commonest.
+    message: str
+
+
+def troubles(rollout: Rollout) -> list[Trouble]:
+    messages: dict[str, Counter[str]] = {}
+    for faults in misfits(rollout).values_list("faults", flat=True):
+        for name, message in faults.items():
+            messages.setdefault(name, Counter())[message] += 1
+    return [Trouble(name, told.total(), told.most_common(1)[0][0]) for name, told in sorted(messages.items())]
+
+
+def misfits(rollout: Rollout) -> QuerySet[Member]:
+    return rollout.members.filter(fit__in=MISFITS).yet_to_run()
+
+
+def question_named(rollout: Rollout, name: str) -> Question:
+    question = Proposer(rollout).questionnaire().questions.get(name)
+    if question is None:
+        raise Refused(_("The form of this version does not ask for %(name)s.") % {"name": name}, field="name")
+    if question.input.ephemeral:
+        message = _("%(name)s is never stored. Set it as a variable, or leave the upgrade to the owners.")
+        raise Refused(message % {"name": name}, field="name")
+    return question
+
+
+def old_versions(rollout: Rollout) -> list[ModuleVersion]:
+    in_use = rollout.members.values("workspace__configuration__module_version")
+    versions = ModuleVersion.objects.filter(pk__in=in_use).exclude(pk=rollout.version_id)
+    return sorted(versions, key=lambda version: version.semantic, reverse=True)
+
+
+def old_inputs(rollout: Rollout) -> dict[str, Input]:
+    return {
+        name: variable
+        for version in reversed(old_versions(rollout))
+        for name, variable in version.schema.inputs.items()
+        if not variable.ephemeral
+    }
+
+
+@transaction.atomic
+def set_rule(actor: User, rollout: Rollout, name: str, rule: Rule) -> None:
+    """An empty rule removes it. Whether its values are valid shows in the checks that follow."""
+    rollout = held(actor, rollout, or_finished=True)
+    type_ = question_named(rollout, name).input.type
+    if rule.copy_of and rule.copy_of not in old_inputs(rollout):
+        raise Refused(
+            _("No version in use has the input %(name)s.") % {"name": rule.copy_of}, field="copy_of"
+        )
+    if rollout.members.filter(workspace__in=rule.by_workspace).count() != len(rule.by_workspace):
+        raise NotPermitted
+    if rule == Rule():
+        rollout.mappings.filter(name=name).delete()
+    else:
+        meant = Rule(
+            rule.copy_of,
+            [[old, as_meant(type_, new)] for old, new in rule.replacements],
+            as_meant(type_, rule.fill),
+            {pk: as_meant(type_, value) for pk, value in rule.by_workspace.items()},
+        )
+        rollout.mappings.update_or_create(name=name, defaults={"rule": asdict(meant)})
+    forget_checks(rollout)
+    audit.record(actor, rollout.organization, "rollout.map", rollout, input=name)

@@ -1,0 +1,101 @@
+"""How a rollout stands: counts, folded plans, and the report."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, Min, QuerySet
+
+from core.services.audit_log import csv_lines
+from provisioning.rollouts.models import Fit, Member, Outcome, Rehearsed, Rollout
+from provisioning.runs.models import Run
+
+_HEADER = (
+    *("Workspace", "Project", "Owner", "Version now", "Answers", "Rehearsal", "Wave", "Outcome"),
+    *("Since (UTC)", "Detail", "Workspace ID", "Run ID"),
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Members whose rehearsals ended alike."""
+
+    rehearsed: Rehearsed
+    key: str
+    count: int
+    # How many different sets of values they have.
+    variants: int
+    example: Run | None
+
+
+def outcomes(rollout: Rollout) -> dict[Outcome, int]:
+    return _tally(rollout.members.with_outcome(), "outcome", Outcome)
+
+
+def fits(rollout: Rollout) -> dict[Fit, int]:
+    return _tally(_taking_part(rollout), "fit", Fit)
+
+
+def rehearsals(rollout: Rollout) -> dict[Rehearsed, int]:
+    return _tally(_taking_part(rollout), "rehearsed", Rehearsed)
+
+
+def folds(rollout: Rollout, most: int | None = None) -> list[Fold]:
+    """The largest first. Members without a plan or an error are in none."""
+    rows = _taking_part(rollout).exclude(fold="").values("rehearsed", "fold")
+    counted = rows.annotate(count=Count("pk"), variants=Count("variant", distinct=True), one=Min("rehearsal"))
+    found = list(counted.order_by("-count", "fold")[:most])
+    examples = Run.objects.select_related("workspace").in_bulk([row["one"] for row in found])
+    return [
+        Fold(
+            Rehearsed(row["rehearsed"]), row["fold"], row["count"], row["variants"], examples.get(row["one"])
+        )
+        for row in found
+    ]
+
+
+def listed(rollout: Rollout) -> QuerySet[Member]:
+    related = ("workspace__project", "workspace__owner", "workspace__configuration__module_version")
+    members = rollout.members.with_outcome().select_related(*related, "run", "rehearsal")
+    return members.order_by("workspace__name", "pk")
+
+
+def detail_of(member: Member) -> str:
+    """Why it has not moved, where something says so."""
+    if member.outcome == Outcome.NEEDS_INPUT:
+        return " ".join(f"{name}: {text}" if name else text for name, text in member.faults.items())
+    run = member.run or member.rehearsal
+    errors = run.errors if run and member.outcome == Outcome.FAILED else []
+    return " ".join(f"{error['summary']} {error.get('detail', '')}".strip() for error in errors)
+
+
+def report(rollout: Rollout) -> Iterator[str]:
+    # Without the mark, Excel does not read UTF-8.
+    yield "\ufeff" + csv_lines([_HEADER])
+    ids = list(rollout.members.order_by("workspace__name", "pk").values_list("pk", flat=True))
+    for start in range(0, len(ids), 500):
+        yield csv_lines(map(_row, listed(rollout).filter(pk__in=ids[start : start + 500])))
+
+
+def _row(member: Member) -> tuple[str, ...]:
+    workspace, run = member.workspace, member.run
+    version = workspace.configuration.published.version if workspace.configuration else ""
+    return (
+        *(workspace.name, workspace.project.name, str(workspace.owner), version),
+        *(member.fit, member.rehearsed, str(member.wave or ""), member.outcome),
+        *(f"{run.status_at:%Y-%m-%d %H:%M:%S}" if run else "", detail_of(member)),
+        *(workspace.pk, member.run_id or ""),
+    )
+
+
+def _taking_part(rollout: Rollout) -> QuerySet[Member]:
+    """Not those that are exempt, deleted, or were upgraded by their owners."""
+    mine = rollout.members.exclude(run=None) | rollout.members.filter(
+        pk__in=rollout.members.yet_to_run().values("pk")
+    )
+    return mine.filter(is_exempt=False)
+
+
+def _tally(members: QuerySet[Member], column: str, kinds: Any) -> Any:
+    counts = dict(members.order_by().values_list(column).annotate(Count("pk")))
+    return {kind: counts[kind] for kind in kinds if kind in counts}

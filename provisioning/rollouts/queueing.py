@@ -1,0 +1,50 @@
+"""Turning a member into an ordinary upgrade run."""
+
+from uuid import uuid4
+
+from django.db import transaction
+
+from core.errors import Refused
+from provisioning.nocode import standing
+from provisioning.nocode.requests import Extras, queue_request
+from provisioning.rollouts.models import Fit, Member
+from provisioning.rollouts.proposals import Proposer
+from provisioning.runs.models import Purpose, Run
+from provisioning.runs.services import RunOptions
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
+
+
+class Busy(Exception):
+    pass
+
+
+def is_busy(workspace: Workspace) -> bool:
+    # A saved plan that nobody has confirmed gives way to the next run.
+    under_way = standing.under_way(workspace).exclude(save_plan=True, confirmed_by=None)
+    return bool(workspace.locked_by_id or workspace.held_by_run) or under_way.exists()
+
+
+def queue_upgrade(proposer: Proposer, member: Member, options: RunOptions) -> Run | None:
+    """None if it cannot be queued as it was checked, and the member then says why. Raises Busy."""
+    workspace = take_turn(member.workspace)
+    if is_busy(workspace):
+        raise Busy
+    proposal, same = proposer.propose(workspace), Member.objects.filter(pk=member.pk)
+    if proposal.seal != member.seal:
+        same.update(fit=Fit.UNCHECKED)
+        return None
+    try:
+        with transaction.atomic():
+            return queue_request(
+                proposer.rollout.leader,
+                workspace,
+                Purpose.UPGRADE,
+                proposal.questionnaire,
+                proposal.answers,
+                uuid4().hex,
+                Extras(options=options),
+            )
+    except Refused as refusal:
+        same.update(fit=Fit.INVALID, faults={"": str(refusal)})
+        return None

@@ -1,0 +1,76 @@
+"""A plan-only upgrade for every member, and what their plans have in common."""
+
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from provisioning.rollouts.models import MISFITS, REHEARSING, Fit, Member, Rehearsed, Rollout
+from provisioning.rollouts.proposals import Proposer, seal_of
+from provisioning.rollouts.queueing import Busy, queue_upgrade
+from provisioning.runs.effects import effect_of
+from provisioning.runs.models import FINISHED, FROM_A_ROLLOUT, ResourceChange, Status
+from provisioning.runs.queue import background_slots
+from provisioning.runs.services import RunOptions
+
+
+def rehearse_some(proposer: Proposer) -> bool:
+    """Call while holding the rollout. Whether any member has yet to get its result."""
+    rollout = proposer.rollout
+    rehearsing = rollout.members.filter(rehearsed__in=REHEARSING)
+    if not rehearsing.exists():
+        return False
+    rehearsing.exclude(pk__in=rehearsing.yet_to_run().values("pk")).update(rehearsed=Rehearsed.NOT_YET)
+    planning, wanted = (rehearsing.filter(rehearsed=step) for step in (Rehearsed.PLANNING, Rehearsed.WANTED))
+    for member in planning.filter(rehearsal__status__in=FINISHED).select_related("rehearsal"):
+        _note_result(member)
+    # A lock holds its plan for as long as it lasts.
+    planning.filter(workspace__locked_by__isnull=False).exclude(rehearsal__status=Status.PLANNING).update(
+        rehearsed=Rehearsed.BUSY
+    )
+    wanted.filter(fit__in=MISFITS).update(rehearsed=Rehearsed.NEEDS_INPUT)
+    # Enough to keep the workers fed. Queueing all would slow down every claim.
+    room = max(2 * background_slots() - planning.count(), 0)
+    for member in wanted.filter(fit=Fit.FITS).select_related("workspace").order_by("pk")[:room]:
+        _start(proposer, member)
+    return rehearsing.exists()
+
+
+def is_rehearsing(rollout: Rollout) -> bool:
+    return rollout.members.filter(rehearsed__in=REHEARSING).exists()
+
+
+def _start(proposer: Proposer, member: Member) -> None:
+    message = _("Rehearsal of the upgrade to %(version)s") % {"version": proposer.rollout.version.version}
+    same = Member.objects.filter(pk=member.pk)
+    try:
+        run = queue_upgrade(proposer, member, RunOptions(message, FROM_A_ROLLOUT, plan_only=True))
+    except Busy:
+        same.update(rehearsed=Rehearsed.BUSY)
+        return
+    if run:
+        same.update(rehearsed=Rehearsed.PLANNING, rehearsal=run)
+
+
+def _note_result(member: Member) -> None:
+    run = member.rehearsal
+    assert run is not None
+    if run.has_succeeded:
+        changes = sorted(run.changes.all(), key=lambda change: change.address)
+        member.rehearsed, shape = effect_of(run), list(map(_shape_of, changes))
+        detail = list(map(_values_in, changes))
+    else:
+        member.rehearsed, shape = Rehearsed.FAILED, [error["summary"] for error in run.errors]
+        detail = run.errors
+    member.fold, member.variant = seal_of(shape), seal_of(detail)
+    member.save(update_fields=["rehearsed", "fold", "variant"])
+
+
+def _shape_of(change: ResourceChange) -> Any:
+    """Of a resource that is made or removed, every setting is listed, and that says nothing."""
+    telling = [item for item in change.attributes if change.action == "update" or item["forces_replacement"]]
+    return [change.address, change.action, sorted(item["path"] for item in telling)]
+
+
+def _values_in(change: ResourceChange) -> Any:
+    """What is known only after the apply, such as a new id, differs everywhere."""
+    return [item for item in change.attributes if item["after"] != {"kind": "unknown"}]

@@ -1,0 +1,278 @@
+"""What admins do to rollouts."""
+
+from collections.abc import Collection
+from typing import Any
+from zoneinfo import available_timezones
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.utils import timezone
+from django.utils.translation import get_language
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require, require_person
+from core.errors import NotPermitted, Refused
+from core.identifiers import new_id
+from core.models import User
+from core.roles import Action
+from provisioning.nocode import offerings
+from provisioning.nocode.models import Offering
+from provisioning.nocode.retiring import require_usable
+from provisioning.rollouts.models import CANARY, Fit, Member, Outcome, Rehearsed, Rollout, Stage
+from provisioning.rollouts.rehearsing import is_rehearsing
+from provisioning.runs.models import BUILDING, SUCCEEDED, Run, Status
+from provisioning.runs.services import cancel
+from provisioning.workspaces import engines
+from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import take_turn
+from registry.models import ModuleVersion
+
+PACE = (
+    *("canary_size", "pauses_after_canary", "wave_size", "concurrency", "failure_threshold"),
+    *("overrides_manual_apply", "window_start", "window_end", "time_zone"),
+)
+
+
+@transaction.atomic
+def prepare(actor: User, offering: Offering, version: ModuleVersion) -> Rollout:
+    """Only the answers are checked. Nothing changes for anyone until it is started."""
+    require(actor, Action.ADMINISTER, offering)
+    require_person(actor)
+    if version.module_id != offering.module_id:
+        raise NotPermitted
+    require_usable(version)
+    engines.choose(offering.engine, version.schema.required_version)
+    rollout = Rollout(
+        offering=offering, version=version, leader=actor, language=get_language() or settings.LANGUAGE_CODE
+    )
+    _save_as_the_open_one(rollout)
+    if not _enlist(rollout):
+        raise Refused(_("No workspace is on another version."), field="version")
+    _audit(actor, rollout, "prepare")
+    return rollout
+
+
+@transaction.atomic
+def check_again(actor: User, rollout: Rollout) -> None:
+    """Workspaces that were ordered meanwhile join it."""
+    rollout = held(actor, rollout)
+    _enlist(rollout)
+    forget_checks(rollout)
+    _audit(actor, rollout, "check")
+
+
+@transaction.atomic
+def rehearse(actor: User, rollout: Rollout, *, everything: bool = False) -> None:
+    """Those that have no plan to show, unless `everything`."""
+    rollout = _led_by(actor, held(actor, rollout))
+    require_usable(rollout.version)
+    _enlist(rollout)
+    shown = () if everything else (Rehearsed.NO_CHANGE, Rehearsed.IN_PLACE, Rehearsed.DESTRUCTIVE)
+    chosen = rollout.members.yet_to_run().exclude(rehearsed__in=(*shown, Rehearsed.PLANNING))
+    _among(chosen).update(rehearsed=Rehearsed.WANTED, rehearsal=None, fold="", variant="")
+    _audit(actor, rollout, "rehearse")
+
+
+@transaction.atomic
+def set_pace(actor: User, rollout: Rollout, **pace: Any) -> Rollout:
+    """The keywords are those in `PACE`. It counts from the next run that starts."""
+    rollout, changes = held(actor, rollout), {name: pace[name] for name in PACE if name in pace}
+    for name, value in changes.items():
+        setattr(rollout, name, value)
+    if (rollout.window_start is None) != (rollout.window_end is None):
+        missing = "window_start" if rollout.window_start is None else "window_end"
+        raise Refused(_("Give both ends of the time window, or neither."), field=missing)
+    if rollout.window_start is not None and rollout.window_start == rollout.window_end:
+        raise Refused(_("The window must end at another time than it begins."), field="window_end")
+    if "time_zone" in changes and rollout.time_zone not in available_timezones():
+        raise Refused(_("There is no such time zone. Write one such as Europe/Berlin."), field="time_zone")
+    rollout.save()
+    _audit(actor, rollout, "set_pace", **{name: str(value) for name, value in changes.items()})
+    return rollout
+
+
+def start(actor: User, rollout: Rollout) -> None:
+    """It moves the pin too, so new orders get the version, and owners can retry or upgrade by themselves."""
+    with transaction.atomic():
+        rollout = _startable(actor, rollout)
+    offerings.offer(actor, rollout.version, enabled=rollout.offering.enabled, tells_owners=False)
+    with transaction.atomic():
+        rollout = _led_by(actor, _startable(actor, rollout))
+        _enlist(rollout)
+        # Their owners could otherwise move to a version that this rollout replaces.
+        _cancel_waiting(actor, Member.objects.filter(rollout__offering=rollout.offering), "run")
+        rollout.stage, rollout.started_at, rollout.wave = Stage.ROLLING, timezone.now(), CANARY
+        rollout.save()
+        _audit(actor, rollout, "start")
+
+
+@transaction.atomic
+def pause(actor: User, rollout: Rollout) -> None:
+    """Runs that have started go on to their end."""
+    rollout = held(actor, rollout)
+    if rollout.stage not in (Stage.ROLLING, Stage.PAUSED):
+        raise Refused(_("This rollout is not rolling."))
+    rollout.stage = Stage.PAUSED
+    rollout.save()
+    _audit(actor, rollout, "pause")
+
+
+@transaction.atomic
+def resume(actor: User, rollout: Rollout) -> None:
+    """Earlier failures no longer count towards a halt."""
+    rollout = held(actor, rollout)
+    _roll_again(actor, rollout)
+    _audit(actor, rollout, "resume")
+
+
+@transaction.atomic
+def retry_failures(actor: User, rollout: Rollout) -> int:
+    """Also for a finished rollout. One that is paused or halted goes on only when it is resumed."""
+    rollout = held(actor, rollout, or_finished=True)
+    failed = _among(rollout.members.with_outcome().filter(outcome=Outcome.FAILED))
+    if not (ids := list(failed.values_list("pk", flat=True))):
+        raise Refused(_("No workspace has failed."))
+    again = Member.objects.filter(pk__in=ids)
+    again.filter(rehearsed=Rehearsed.FAILED).update(rehearsed=Rehearsed.WANTED)
+    again.update(run=None)
+    if rollout.stage == Stage.FINISHED:
+        _roll_again(actor, rollout)
+    _led_by(actor, rollout)
+    _audit(actor, rollout, "retry", workspaces=len(ids))
+    return len(ids)
+
+
+@transaction.atomic
+def end(actor: User, rollout: Rollout) -> None:
+    """Plans that wait are discarded. What is upgraded stays so, and so does the pin."""
+    rollout = held(actor, rollout)
+    for kind in ("run", "rehearsal"):
+        _cancel_waiting(actor, rollout.members.all(), kind)
+    rollout.stage, rollout.cause, rollout.closed_at = Stage.ENDED, "", timezone.now()
+    rollout.save()
+    _audit(actor, rollout, "end")
+
+
+@transaction.atomic
+def set_exempt(actor: User, rollout: Rollout, members: Collection[str], *, is_exempt: bool) -> None:
+    """Exempting discards a plan that waits. Including one again also gives a discarded one another turn."""
+    rollout = held(actor, rollout, or_finished=True)
+    chosen = _chosen(rollout, members)
+    if is_exempt:
+        _cancel_waiting(actor, chosen, "run")
+    else:
+        chosen.filter(run__status__in=(Status.CANCELED, Status.DISCARDED)).update(run=None)
+    chosen.update(is_exempt=is_exempt)
+    _audit(actor, rollout, "exempt" if is_exempt else "include", workspaces=_names(chosen))
+
+
+@transaction.atomic
+def choose_canary(actor: User, rollout: Rollout, members: Collection[str]) -> None:
+    """They take the place of an earlier choice. With none, Formwork chooses."""
+    rollout = held(actor, rollout)
+    if rollout.stage != Stage.PREPARING:
+        raise Refused(_("This rollout has started already."))
+    chosen = _chosen(rollout, members)
+    rollout.members.update(wave=None)
+    chosen.update(wave=CANARY)
+    _audit(actor, rollout, "choose_canary", workspaces=_names(chosen))
+
+
+def held(actor: User, rollout: Rollout, *, or_finished: bool = False) -> Rollout:
+    """The rollout as it is now, held until the transaction ends."""
+    require(actor, Action.ADMINISTER, rollout)
+    require_person(actor)
+    rollout = Rollout.objects.select_for_update().get(pk=rollout.pk)
+    if not rollout.is_open and not (or_finished and rollout.stage == Stage.FINISHED):
+        raise Refused(_("This rollout is over."))
+    return rollout
+
+
+def forget_checks(rollout: Rollout) -> None:
+    """The engine is asked again only about those whose answers turn out to have changed."""
+    rollout.members.exclude(run__status__in=SUCCEEDED).update(fit=Fit.UNCHECKED)
+    rollout.revision += 1
+    rollout.save(update_fields=["revision"])
+
+
+def _startable(actor: User, rollout: Rollout) -> Rollout:
+    rollout = held(actor, rollout)
+    if rollout.stage != Stage.PREPARING:
+        raise Refused(_("This rollout has started already."))
+    if is_rehearsing(rollout) or rollout.members.filter(fit=Fit.UNCHECKED).yet_to_run().exists():
+        raise Refused(_("Wait for the checks and the rehearsal to finish."))
+    if not rollout.members.exclude(rehearsed=Rehearsed.NOT_YET).exists():
+        raise Refused(_("Rehearse it first."))
+    return rollout
+
+
+def _roll_again(actor: User, rollout: Rollout) -> None:
+    if rollout.stage == Stage.PREPARING:
+        raise Refused(_("This rollout has not started."))
+    if rollout.offering.version_id != rollout.version_id:
+        raise Refused(_("The catalog offers another version now. Move the pin back, or roll out that one."))
+    rollout.members.filter(run__status=Status.ERRORED).update(is_excused=True)
+    rollout.stage, rollout.cause, rollout.closed_at, rollout.leader = Stage.ROLLING, "", None, actor
+    _save_as_the_open_one(rollout)
+
+
+def _save_as_the_open_one(rollout: Rollout) -> None:
+    try:
+        with transaction.atomic():
+            rollout.save()
+    except IntegrityError:
+        raise Refused(_("This item has another rollout. Let that finish, or end it, first.")) from None
+
+
+def _led_by(actor: User, rollout: Rollout) -> Rollout:
+    rollout.leader, rollout.language = actor, get_language() or settings.LANGUAGE_CODE
+    rollout.save(update_fields=["leader", "language"])
+    return rollout
+
+
+def _enlist(rollout: Rollout) -> int:
+    """An order that has never succeeded is left out: it is tried again on the pinned version anyway."""
+    touching = Q(status__in=SUCCEEDED) | Q(apply_started_at__isnull=False)
+    runs = Run.objects.whole().filter(touching, workspace=OuterRef("pk"), purpose__in=BUILDING)
+    last_touched = Subquery(runs.order_by("-number").values("configuration__module_version")[:1])
+    ordered = Workspace.objects.filter(order__offering=rollout.offering, archived_at=None)
+    new = ordered.exclude(configuration=None).exclude(pk__in=rollout.members.values("workspace"))
+    version = rollout.version_id
+    members = [
+        Member(
+            id=new_id(Member.id_prefix), rollout=rollout, workspace_id=pk, is_half_changed=applied == version
+        )
+        for pk, applied, touched in new.values_list("pk", "configuration__module_version", last_touched)
+        if {applied, touched} != {version}
+    ]
+    return len(Member.objects.bulk_create(members, batch_size=500))
+
+
+def _cancel_waiting(actor: User, members: QuerySet[Member], kind: str) -> None:
+    """An apply that has begun is left to finish, since half a change is worse than a whole one."""
+    runs = Run.objects.unfinished().filter(pk__in=members.values(kind)).exclude(status=Status.APPLYING)
+    for run in runs.order_by("workspace"):
+        take_turn(run.workspace)
+        if runs.filter(pk=run.pk).exists():
+            cancel(actor, run)
+
+
+def _among(annotated: QuerySet[Member]) -> QuerySet[Member]:
+    return Member.objects.filter(pk__in=annotated.values("pk"))
+
+
+def _chosen(rollout: Rollout, ids: Collection[str]) -> QuerySet[Member]:
+    chosen = rollout.members.filter(pk__in=ids)
+    if chosen.count() != len(set(ids)):
+        raise NotPermitted
+    return chosen
+
+
+def _names(members: QuerySet[Member]) -> list[str]:
+    return list(members.values_list("workspace__name", flat=True))
+
+
+def _audit(actor: User, rollout: Rollout, verb: str, **detail: Any) -> None:
+    audit.record(actor, rollout.organization, f"rollout.{verb}", rollout, **detail)

@@ -1,0 +1,125 @@
+"""Rolling out: which members go next, and when to stop. Call all of it while holding the rollout."""
+
+from collections import Counter
+
+from django.db.models import Case, Value, When
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.events import Kind, announce
+from provisioning.rollouts.models import (
+    CANARY,
+    REHEARSING,
+    Cause,
+    Fit,
+    Member,
+    Outcome,
+    Rehearsed,
+    Rollout,
+    Stage,
+)
+from provisioning.rollouts.proposals import Proposer
+from provisioning.rollouts.queueing import Busy, queue_upgrade
+from provisioning.runs.effects import Effect
+from provisioning.runs.models import FINISHED, FROM_A_ROLLOUT, SUCCEEDED, Status
+from provisioning.runs.services import RunOptions
+
+# An owner may take weeks, so only the canary is waited for.
+_HOLDING_A_WAVE = {Outcome.PENDING, Outcome.RUNNING, Outcome.REVIEW, Outcome.AT_THE_GATE}
+# A change in place shows most about the version, and needs nobody.
+_PREFERRED = (Rehearsed.IN_PLACE, Rehearsed.NO_CHANGE, Rehearsed.DESTRUCTIVE)
+
+
+def roll_on(proposer: Proposer) -> bool:
+    """Whether runs are under way, or about to be."""
+    rollout = proposer.rollout
+    if cause := _reason_to_halt(rollout):
+        stop(rollout, Stage.HALTED, cause)
+        return False
+    reached = rollout.members.filter(wave__lte=rollout.wave).exclude(run__status__in=FINISHED).with_outcome()
+    tally = Counter(reached.values_list("outcome", flat=True))
+    holding = _HOLDING_A_WAVE | ({Outcome.WITH_OWNER} if rollout.wave == CANARY else set())
+    if not holding & tally.keys():
+        _open_a_wave(rollout)
+        return rollout.stage == Stage.ROLLING
+    room = rollout.concurrency - tally[Outcome.RUNNING]
+    if room > 0 and tally[Outcome.PENDING] and rollout.is_in_window(timezone.now()):
+        ready = reached.filter(outcome=Outcome.PENDING, fit=Fit.FITS).exclude(rehearsed__in=REHEARSING)
+        for member in ready.select_related("workspace").order_by("wave", "pk").iterator(20):
+            room -= _start(proposer, member)
+            if not room:
+                break
+    return room < rollout.concurrency
+
+
+def stop(rollout: Rollout, stage: Stage, cause: str = "") -> None:
+    """For what the portal decides by itself."""
+    rollout.stage, rollout.cause = stage, cause
+    rollout.closed_at = timezone.now() if stage == Stage.FINISHED else None
+    rollout.save(update_fields=["stage", "cause", "closed_at"])
+    organization = rollout.organization
+    audit.record(None, organization, "rollout.stop", rollout, stage=stage, cause=cause)
+    announce(
+        Kind.ROLLOUT_NEWS, organization.pk, rollout, topic=f"rollout_{'stopped' if cause else 'finished'}"
+    )
+    if stage == Stage.FINISHED:
+        # For the owners of those that it could not move.
+        announce(Kind.UPGRADE_OFFERED, organization.pk, rollout.offering, version=rollout.version.version)
+
+
+def _reason_to_halt(rollout: Rollout) -> Cause | None:
+    if rollout.offering.version_id != rollout.version_id:
+        return Cause.PIN_MOVED
+    failures = rollout.members.filter(run__status=Status.ERRORED, is_excused=False).count()
+    if failures and rollout.wave == CANARY:
+        return Cause.CANARY_FAILED
+    return Cause.FAILURES if failures >= rollout.failure_threshold else None
+
+
+def _open_a_wave(rollout: Rollout) -> None:
+    """The canary is filled up again until one of it has succeeded."""
+    is_proven = rollout.members.filter(wave=CANARY, run__status__in=SUCCEEDED).exists()
+    preference = Case(
+        *(When(rehearsed=kind, then=Value(place)) for place, kind in enumerate(_PREFERRED)),
+        default=Value(len(_PREFERRED)),
+    )
+    waiting = rollout.members.filter(wave=None).with_outcome().filter(outcome=Outcome.PENDING)
+    waiting = waiting.order_by(preference, "-workspace__auto_apply", "workspace__name")
+    if is_proven:
+        wave, chosen = rollout.wave + 1, list(waiting.values_list("pk", flat=True)[: rollout.wave_size])
+    else:
+        wave, chosen = (
+            CANARY,
+            _varied(list(waiting.values_list("pk", "fold", "rehearsed")))[: rollout.canary_size],
+        )
+    if not chosen:
+        stop(rollout, Stage.FINISHED)
+        return
+    Member.objects.filter(pk__in=chosen).update(wave=wave)
+    rollout.wave = wave
+    rollout.save(update_fields=["wave"])
+    if wave == CANARY + 1 and rollout.pauses_after_canary:
+        stop(rollout, Stage.PAUSED, Cause.CANARY_DONE)
+
+
+def _varied(rows: list[tuple[str, str, str]]) -> list[str]:
+    """One of each in-place plan first."""
+    firsts = {fold: pk for pk, fold, rehearsed in reversed(rows) if rehearsed == Rehearsed.IN_PLACE}
+    return sorted((row[0] for row in rows), key=set(firsts.values()).__contains__, reverse=True)
+
+
+def _start(proposer: Proposer, member: Member) -> bool:
+    rollout = proposer.rollout
+    options = RunOptions(
+        message=_("Rollout of version %(version)s") % {"version": rollout.version.version},
+        source=FROM_A_ROLLOUT,
+        auto_apply=True if rollout.overrides_manual_apply else None,
+        # Without a rehearsal, any change is a surprise.
+        expected_effect=member.rehearsed if member.rehearsed in Effect.values else Effect.NO_CHANGE,
+    )
+    try:
+        run = queue_upgrade(proposer, member, options)
+    except Busy:
+        return False
+    return bool(run and Member.objects.filter(pk=member.pk).update(run=run, is_excused=False))

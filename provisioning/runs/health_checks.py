@@ -1,0 +1,75 @@
+"""A health check in a worker's hands: a plan that gives way to any other run, and reports what it saw."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.dispatch import Signal
+
+from engine import drift, values
+from engine.root_module import Failed, RootModule
+from provisioning.runs import endings, queue
+from provisioning.runs.models import Run, Status
+from provisioning.runs.outages import riding_out_an_outage
+from provisioning.runs.recorder import Recorder
+from provisioning.runs.transitions import move
+from provisioning.workspaces.models import StateVersion
+
+# With `run` and `report`, while it is the workspace's turn.
+reported = Signal()
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: drift.Findings = field(default_factory=drift.Findings)
+    # As `Run.errors`. With any, the findings are only what was seen before the plan failed.
+    errors: list[dict[str, Any]] = field(default_factory=list)
+    document: bytes = b""
+
+
+class YieldingRecorder(Recorder):
+    gave_way = False
+
+    def wants_stop(self) -> bool:
+        with riding_out_an_outage():
+            self.gave_way = self.gave_way or queue.is_in_the_way(self.run)
+        return super().wants_stop() or self.gave_way
+
+    def wants_kill(self) -> bool:
+        """A check has nothing to save, and a provider may be slow to stop."""
+        return self.gave_way or self.stopped or super().wants_kill()
+
+
+def inspect(module: RootModule, run: Run, ephemeral: set[str], recorder: Recorder) -> Report:
+    """Policies are not asked: they judge changes, and a check makes none."""
+    failure = None
+    try:
+        plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_upload).document
+    except Failed as error:
+        if recorder.wants_stop() or (seen := drift.unfinished_plan(module)) is None:
+            raise
+        plan, failure = seen, error
+    recorder.masker = recorder.masker.also(drift.secrets_in(plan))
+    for name in ephemeral:
+        plan.get("variables", {}).pop(name, None)
+    return Report(
+        drift.findings_in(plan, recorder.masker),
+        endings.causes(failure, recorder) if failure else [],
+        values.dumps(plan).encode(errors="replace"),
+    )
+
+
+def record(run: Run, *, report: Report, state: StateVersion | None) -> None:
+    """`state` is the one that the plan began with."""
+    if run.stop_requested_at or state != run.workspace.current_state():
+        move(run, Status.CANCELED)
+    else:
+        reported.send(Run, run=run, report=report)
+        move(run, Status.PLANNED_AND_FINISHED)
+
+
+def try_later(run: Run) -> None:
+    if run.stop_requested_at:
+        move(run, Status.CANCELED)
+    else:
+        run.log_chunks.all().delete()
+        move(run, Status.PLAN_QUEUED, plan_attempts=0)
