@@ -1,9 +1,12 @@
 """Things that people may want to hear of. Whoever delivers the news listens to `happened`."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
 
+from django.conf import settings
 from django.dispatch import Signal
+from django.utils import translation
 
 from core.models import Record
 
@@ -26,10 +29,19 @@ class Kind(StrEnum):
     UPGRADE_OFFERED = "offering.upgrade_offered"
     # About a workspace, for its owner and team. With `topic`, and perhaps `facts` and `tells_admins`.
     WORKSPACE_NEWS = "workspace.news"
-    # About a rollout, with `topic`.
+    # A rollout has stopped by itself, with `cause`. Without one, it has finished.
     ROLLOUT_NEWS = "rollout.news"
 
 
 def announce(kind: Kind, organization_id: str, subject: Record, **detail: Any) -> None:
     """Call inside the transaction that makes the change. A listener may only make a note of it."""
     happened.send(kind, organization_id=organization_id, subject=subject, detail=detail)
+
+
+def in_every_language(sentences: Callable[[], list[str]]) -> dict[str, list[str]]:
+    """For news whose readers are not known yet."""
+    found = {}
+    for language, _name in settings.LANGUAGES:
+        with translation.override(language):
+            found[language] = sentences()
+    return found

@@ -13,7 +13,7 @@ from core.errors import NotPermitted
 from core.models import AuditEvent, Organization
 from core.roles import Action
 from core.services.audit_log import LONGEST_FILTER, Filters, search
-from portal import audit_csv
+from portal import downloads
 from portal.api import handover
 from portal.api.organizations import organization_named
 from portal.api.paging import NUMBER, SIZE, whole_number
@@ -105,7 +105,7 @@ def trail(request: Request, org: str) -> JsonResponse:
 @operation("Download audit events as CSV; this is audited", filters=list(_FILTERS))
 def export(request: Request, org: str) -> HttpResponseBase:
     organization = organization_named(request, org, Action.ADMINISTER)
-    return audit_csv.download(request.user, organization, _filters(request))
+    return downloads.audit_events(request.user, organization, _filters(request))
 
 
 routes = [

@@ -4,6 +4,7 @@ Text, numbers and yes or no are plain, and a list of them takes a line each. JSO
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -15,7 +16,7 @@ from engine.modules.types import Type
 from portal.web.answers.numbers import parse_number
 from provisioning.nocode.form_settings import Settings
 
-_UNESCAPED_BAR = re.compile(r"(?<!\\)[|｜]")
+_SEPARATOR = re.compile(r"\s*(?<!\\)[|｜]|\t")
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False, "はい": True, "いいえ": False}
 
 
@@ -56,21 +57,28 @@ def read_value(type_: Type, text: str, field: str) -> Any:
         raise Refused(f"{text}: {error}", field=field) from None
 
 
+def before_a_bar(value: Any) -> str:
+    return re.sub("[|｜]", r"\\\g<0>", on_one_line(value))
+
+
+def read_pairs(text: str) -> Iterator[tuple[str, str]]:
+    """The text on either side of each line's bar. Two columns from a spreadsheet have a tab instead."""
+    for line in _lines(text):
+        left, *right = (part.strip() for part in _SEPARATOR.split(line, maxsplit=1))
+        yield re.sub(r"\\([|｜])", r"\1", left), "".join(right)
+
+
 def write_options(options: list[Settings]) -> str:
-    written = (
-        (re.sub("[|｜]", r"\\\g<0>", on_one_line(item["value"])), item.get("label")) for item in options
-    )
+    written = ((before_a_bar(item["value"]), item.get("label")) for item in options)
     return "\n".join(f"{value} | {' '.join(label.split())}" if label else value for value, label in written)
 
 
 def read_options(type_: Type, text: str, stored: list[Settings]) -> list[Settings]:
     """A value that is written as before is kept exactly as stored: 5 stays a number in an untyped input."""
     known, options = {on_one_line(item["value"]): item["value"] for item in stored}, []
-    for line in _lines(text):
-        written, *label = (part.strip() for part in _UNESCAPED_BAR.split(line, maxsplit=1))
-        written = re.sub(r"\\([|｜])", r"\1", written)
+    for written, label in read_pairs(text):
         value = known[written] if written in known else read_value(type_, written, "options")
-        options.append({"value": value, **({"label": label[0]} if any(label) else {})})
+        options.append({"value": value, **({"label": label} if label else {})})
     return options
 
 

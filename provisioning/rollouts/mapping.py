@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -10,12 +11,15 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.errors import NotPermitted, Refused
 from core.models import User
+from engine import values
 from engine.modules.schema import Input
 from provisioning.nocode.questions import Question, as_meant
 from provisioning.rollouts.models import MISFITS, Member, Rollout
 from provisioning.rollouts.proposals import Proposer, Rule
 from provisioning.rollouts.services import forget_checks, held
 from registry.models import ModuleVersion
+
+_MOST_LOOKED_AT = 200
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,32 @@ def troubles(rollout: Rollout) -> list[Trouble]:
 
 def misfits(rollout: Rollout) -> QuerySet[Member]:
     return rollout.members.filter(fit__in=MISFITS).yet_to_run()
+
+
+def rule_of(rollout: Rollout, name: str) -> Rule:
+    return Proposer(rollout).rules.get(name, Rule())
+
+
+def stuck_on(rollout: Rollout, name: str) -> list[Member]:
+    members = misfits(rollout).select_related("workspace__project").order_by("workspace__name")
+    return [member for member in members if name in member.faults]
+
+
+def refused_values(rollout: Rollout, name: str) -> list[Any]:
+    """What those that are stuck on this input hold, or the items of it. Secrets are left out."""
+    proposer, found = Proposer(rollout), {}
+    for member in stuck_on(rollout, name)[:_MOST_LOOKED_AT]:
+        proposal = proposer.propose(member.workspace)
+        held = proposal.carried_over
+        if name in held and name not in proposal.questionnaire.secrets_among(held):
+            for value in held[name] if isinstance(held[name], list) else [held[name]]:
+                found[values.dumps(value)] = value
+    return list(found.values())
+
+
+def mappable(rollout: Rollout) -> list[Question]:
+    questions = Proposer(rollout).questionnaire().questions.values()
+    return [question for question in questions if not question.input.ephemeral]
 
 
 def question_named(rollout: Rollout, name: str) -> Question:

@@ -19,6 +19,8 @@ from provisioning.workspaces.models import Workspace
 from registry.models import ModuleVersion
 
 CANARY = 1
+# The most that a size, a cap or a threshold can be.
+MOST_AT_ONCE = 10_000
 
 
 class Stage(models.TextChoices):

@@ -1,15 +1,19 @@
 """How a rollout stands: counts, folded plans, and the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Count, Min, Q, QuerySet
 
+from core.identifiers import as_typed
 from core.services.audit_log import csv_lines
 from provisioning.rollouts.models import Fit, Member, Outcome, Rehearsed, Rollout
 from provisioning.runs.models import Run
 
+FILTERS = ("outcome", "fit", "rehearsed", "fold")
+# Not those that are exempt, deleted, or were upgraded by their owners.
+_TAKES_PART = Q(is_exempt=False) & (~Q(run=None) | ~Q(outcome__in=(Outcome.DONE, Outcome.DELETED)))
 _HEADER = (
     *("Workspace", "Project", "Owner", "Version now", "Answers", "Rehearsal", "Wave", "Outcome"),
     *("Since (UTC)", "Detail", "Workspace ID", "Run ID"),
@@ -60,6 +64,14 @@ def listed(rollout: Rollout) -> QuerySet[Member]:
     return members.order_by("workspace__name", "pk")
 
 
+def narrowed(members: QuerySet[Member], wanted: Mapping[str, str]) -> QuerySet[Member]:
+    """By `q`, a part of the name, and by the columns in `FILTERS`. They count as the tallies do."""
+    if any(wanted.get(column) for column in ("fit", "rehearsed", "fold")):
+        members = members.filter(_TAKES_PART)
+    chosen = {column: wanted[column] for column in FILTERS if wanted.get(column)}
+    return members.filter(**chosen, workspace__name__icontains=as_typed(wanted.get("q", "")))
+
+
 def detail_of(member: Member) -> str:
     """Why it has not moved, where something says so."""
     if member.outcome == Outcome.NEEDS_INPUT:
@@ -89,11 +101,7 @@ def _row(member: Member) -> tuple[str, ...]:
 
 
 def _taking_part(rollout: Rollout) -> QuerySet[Member]:
-    """Not those that are exempt, deleted, or were upgraded by their owners."""
-    mine = rollout.members.exclude(run=None) | rollout.members.filter(
-        pk__in=rollout.members.yet_to_run().values("pk")
-    )
-    return mine.filter(is_exempt=False)
+    return rollout.members.filter(pk__in=rollout.members.with_outcome().filter(_TAKES_PART).values("pk"))
 
 
 def _tally(members: QuerySet[Member], column: str, kinds: Any) -> Any:

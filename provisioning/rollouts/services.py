@@ -1,6 +1,7 @@
 """What admins do to rollouts."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -121,8 +122,8 @@ def pause(actor: User, rollout: Rollout) -> None:
 
 @transaction.atomic
 def resume(actor: User, rollout: Rollout) -> None:
-    """Earlier failures no longer count towards a halt."""
-    rollout = held(actor, rollout)
+    """Earlier failures no longer count towards a halt. A finished rollout takes up those it had to pass over."""
+    rollout = held(actor, rollout, or_finished=True)
     _roll_again(actor, rollout)
     _audit(actor, rollout, "resume")
 
@@ -180,6 +181,24 @@ def choose_canary(actor: User, rollout: Rollout, members: Collection[str]) -> No
     _audit(actor, rollout, "choose_canary", workspaces=_names(chosen))
 
 
+# By the names that pages and the API give them.
+ACTIONS: dict[str, Callable[[User, Rollout], object]] = {
+    "check": check_again,
+    "rehearse": rehearse,
+    "rehearse-all": partial(rehearse, everything=True),
+    "start": start,
+    "pause": pause,
+    "resume": resume,
+    "retry": retry_failures,
+    "end": end,
+}
+ACTIONS_ON_MEMBERS: dict[str, Callable[[User, Rollout, Collection[str]], None]] = {
+    "exempt": partial(set_exempt, is_exempt=True),
+    "include": partial(set_exempt, is_exempt=False),
+    "choose-canary": choose_canary,
+}
+
+
 def held(actor: User, rollout: Rollout, *, or_finished: bool = False) -> Rollout:
     """The rollout as it is now, held until the transaction ends."""
     require(actor, Action.ADMINISTER, rollout)
@@ -194,17 +213,28 @@ def forget_checks(rollout: Rollout) -> None:
     """The engine is asked again only about those whose answers turn out to have changed."""
     rollout.members.exclude(run__status__in=SUCCEEDED).update(fit=Fit.UNCHECKED)
     rollout.revision += 1
-    rollout.save(update_fields=["revision"])
+    if rollout.stage == Stage.FINISHED:
+        # So that those which now fit can be rehearsed before they go.
+        rollout.stage, rollout.closed_at = Stage.PAUSED, None
+    _save_as_the_open_one(rollout)
+
+
+def why_not_ready(rollout: Rollout) -> str:
+    """A workspace that was busy in the rehearsal goes without one. Any change to it then stops for review."""
+    waiting = rollout.members.yet_to_run()
+    if is_rehearsing(rollout) or waiting.filter(fit=Fit.UNCHECKED).exists():
+        return _("Wait for the checks and the rehearsal to finish.")
+    if waiting.filter(fit=Fit.FITS, rehearsed=Rehearsed.NOT_YET).exists():
+        return _("Some workspaces have not been rehearsed. Rehearse them, or exempt them, first.")
+    return "" if waiting.filter(fit=Fit.FITS).exists() else _("No workspace's answers fit this version yet.")
 
 
 def _startable(actor: User, rollout: Rollout) -> Rollout:
     rollout = held(actor, rollout)
     if rollout.stage != Stage.PREPARING:
         raise Refused(_("This rollout has started already."))
-    if is_rehearsing(rollout) or rollout.members.filter(fit=Fit.UNCHECKED).yet_to_run().exists():
-        raise Refused(_("Wait for the checks and the rehearsal to finish."))
-    if not rollout.members.exclude(rehearsed=Rehearsed.NOT_YET).exists():
-        raise Refused(_("Rehearse it first."))
+    if reason := why_not_ready(rollout):
+        raise Refused(reason)
     return rollout
 
 

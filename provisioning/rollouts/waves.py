@@ -60,9 +60,7 @@ def stop(rollout: Rollout, stage: Stage, cause: str = "") -> None:
     rollout.save(update_fields=["stage", "cause", "closed_at"])
     organization = rollout.organization
     audit.record(None, organization, "rollout.stop", rollout, stage=stage, cause=cause)
-    announce(
-        Kind.ROLLOUT_NEWS, organization.pk, rollout, topic=f"rollout_{'stopped' if cause else 'finished'}"
-    )
+    announce(Kind.ROLLOUT_NEWS, organization.pk, rollout, cause=cause)
     if stage == Stage.FINISHED:
         # For the owners of those that it could not move.
         announce(Kind.UPGRADE_OFFERED, organization.pk, rollout.offering, version=rollout.version.version)

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.conf import settings
 from django.db.models import Q, QuerySet
-from django.utils import translation
 from django.utils.text import Truncator
 
 from core.access import can
-from core.events import Kind
+from core.events import Kind, in_every_language
 from core.models import Grant, User
 from core.roles import Role
 from provisioning.nocode.models import Offering
 from provisioning.policies.models import PolicySet
+from provisioning.rollouts.models import Cause, Rollout
 from provisioning.runs import approvals, gate, policy_checks
-from provisioning.runs.models import Awaits, Purpose, Run, Status
+from provisioning.runs.models import FROM_A_ROLLOUT, Awaits, Purpose, Run, Status
 from provisioning.runs.services import action_to_decide
 from provisioning.triggers.models import News, Note
 from provisioning.workspaces.models import Workspace
@@ -51,7 +50,8 @@ def _about(run: Run, topic: str, people: Iterable[str] = (), **facts: Any) -> St
 
 
 def _requesters(run: Run) -> set[str]:
-    return {run.created_by_id, run.workspace.owner_id}
+    """Whoever leads a rollout hears of it as a whole, not of each of its runs."""
+    return {run.workspace.owner_id, *[run.created_by_id] * (run.source != FROM_A_ROLLOUT)}
 
 
 def _admins(workspace: Workspace) -> set[str]:
@@ -120,6 +120,8 @@ def _deciders(run: Run) -> set[str]:
         asked = User.objects.filter(pk__in=_requesters(run), is_service_account=False)
         able = {person.pk for person in asked if can(person, action_to_decide(run), run)}
         people |= able or _admins(run.workspace)
+    if Awaits.REVIEW in awaited:
+        people.add(run.created_by_id)
     if Awaits.ADMIN in awaited:
         people |= _requesters(run) | _admins(run.workspace)
     if Awaits.OVERRIDE in awaited or any(len(need.people) < need.missing for need in approvals.needs(run)):
@@ -135,12 +137,7 @@ def _override_teams(run: Run) -> set[str]:
 
 
 def _reasons(run: Run) -> dict[str, list[str]]:
-    """By language."""
-    found = {}
-    for language, _name in settings.LANGUAGES:
-        with translation.override(language):
-            found[language] = gate.reasons_to_wait(run)
-    return found
+    return in_every_language(lambda: gate.reasons_to_wait(run))
 
 
 def _rejected(note: Note) -> Iterator[Story]:
@@ -193,6 +190,22 @@ def _workspace_news(note: Note) -> Iterator[Story]:
     )
 
 
+def _rollout_news(note: Note) -> Iterator[Story]:
+    rollout, cause = Rollout.objects.get(pk=note.subject_id), note.detail["cause"]
+    workspaces = list(Workspace.objects.filter(pk__in=rollout.members.values("workspace")))
+    people = {rollout.leader_id}
+    if cause == Cause.LEADER_LEFT:
+        people = {person.pk for person in _organization_admins(workspaces[0])}
+    facts = {
+        "offering": rollout.offering.title,
+        "version": rollout.version.version,
+        "rollout": rollout.pk,
+        "reasons": in_every_language(lambda: [str(Cause(cause).label)] if cause else []),
+    }
+    topic = "rollout_stopped" if cause else "rollout_finished"
+    yield Story(topic, workspaces, dict.fromkeys(people, workspaces), facts)
+
+
 _READERS: dict[str, Callable[[Note], Iterable[Story]]] = {
     Kind.RUN_CREATED: _created,
     Kind.RUN_MOVED: _moved,
@@ -202,4 +215,5 @@ _READERS: dict[str, Callable[[Note], Iterable[Story]]] = {
     Kind.HELP_GIVEN: _help_given,
     Kind.UPGRADE_OFFERED: _upgrade_offered,
     Kind.WORKSPACE_NEWS: _workspace_news,
+    Kind.ROLLOUT_NEWS: _rollout_news,
 }

@@ -103,6 +103,20 @@ _ALL = [
         "bad",
     ),
     Topic(
+        "rollout_stopped",
+        "rollout:stopped",
+        _("Rollout stopped"),
+        _("The rollout of %(offering)s %(version)s has stopped"),
+        "act",
+    ),
+    Topic(
+        "rollout_finished",
+        "rollout:finished",
+        _("Rollout finished"),
+        _("The rollout of %(offering)s %(version)s has finished"),
+        "good",
+    ),
+    Topic(
         "created", "run:created", _("Run created"), _("A run was created in %(workspace)s"), is_personal=False
     ),
     Topic("planning", "run:planning", _("Planning"), _("%(workspace)s is being planned"), is_personal=False),

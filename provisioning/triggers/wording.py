@@ -39,7 +39,7 @@ def message_of(news: News, workspaces: list[Workspace]) -> Message:
     topic, facts, lines = TOPICS[news.topic], news.facts, []
     names = [workspace.name for workspace in workspaces]
     headline = topic.headline % (facts | {"workspace": "".join(names[:1]), "count": len(names)})
-    if names and not news.run_id:
+    if names and not news.run_id and "rollout" not in facts:
         listed = {"names": ", ".join(names[:_MOST_NAMES]), "more": len(names) - _MOST_NAMES}
         lines.append(_("%(names)s and %(more)d more") % listed if names[_MOST_NAMES:] else listed["names"])
     if "by" in facts:
@@ -58,6 +58,8 @@ def _one_line(text: object) -> str:
 def _path(news: News, workspaces: list[Workspace]) -> str:
     if news.run_id:
         return f"/runs/{news.run_id}/"
+    if "rollout" in news.facts:
+        return f"/rollouts/{news.facts['rollout']}/"
     if len(workspaces) == 1:
         return f"/workspaces/{workspaces[0].pk}/"
     search = f"?{urlencode({'q': news.facts['offering']})}" if "offering" in news.facts else ""

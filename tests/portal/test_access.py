@@ -132,7 +132,7 @@ def test_each_route_lets_through_only_those_it_is_for(table, live, blank_not_fou
             else:
                 found, post = [], route.post(targets) if callable(route.post) else route.post
                 for method in ("GET", "POST"):
-                    visited = visitor.open_page(client, method, url, post)
+                    visited = visitor.open_page(client, method, f"{url}?{route.query}", post)
                     of_visit = [*page_faults(route, person, method, *visited), *audit_faults(name, *visited)]
                     found += [f"{method} {fault}" for fault in of_visit]
             faults += [f"{name} as {person}: {fault}" for fault in found]

@@ -39,6 +39,7 @@ class Route:
     post: object = None
     methods: str = "GET POST"
     shows_secrets: bool = False
+    query: str = ""
 
 
 def button(who, target="", **post):

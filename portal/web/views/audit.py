@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from core.models import AuditEvent, Organization
 from core.roles import Action
 from core.services.audit_log import Filters, search
-from portal import audit_csv
+from portal import downloads
 from portal.web.audit_filters import FilterForm, in_words
 from portal.web.pages import Request, organization_named, page, paged
 from portal.web.views import handover, people
@@ -33,7 +33,7 @@ def export(request: Request, org: str) -> HttpResponseBase:
     organization = organization_named(request, org, Action.ADMINISTER)
     form = FilterForm(request.POST, organization.audit_events.all())
     if form.is_valid():
-        return audit_csv.download(request.user, organization, Filters(**form.cleaned_data))
+        return downloads.audit_events(request.user, organization, Filters(**form.cleaned_data))
     return _page(request, organization, form)
 
 

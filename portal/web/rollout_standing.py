@@ -1,0 +1,130 @@
+"""What a rollout's page says about how it stands."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from portal.web.statuses import Badge, causes_of
+from provisioning.rollouts import mapping, progress, services
+from provisioning.rollouts.models import CANARY, REHEARSING, Fit, Member, Outcome, Rehearsed, Rollout, Stage
+from provisioning.runs.effects import Effect
+
+_MOST_FOLDS, _MOST_CHANGES, _MOST_NAMED = 20, 20, 10
+_NEEDING_AN_ADMIN = (Outcome.FAILED, Outcome.REVIEW, Outcome.AT_THE_GATE, Outcome.BUSY, Outcome.NEEDS_INPUT)
+# By the value of a stage, a fit, a rehearsal's result or an outcome. The rest are quiet.
+_TONES = {
+    "good": ("finished", "fits", "no_change", "in_place", "done"),
+    "busy": ("rolling", "unchecked", "wanted", "planning", "running"),
+    "act": (
+        "paused",
+        "lacks_input",
+        "invalid",
+        "destructive",
+        "needs_input",
+        "review",
+        "at_the_gate",
+        "with_owner",
+    ),
+    "bad": ("halted", "failed"),
+}
+
+
+def badge_of(kind: Stage | Fit | Rehearsed | Outcome) -> Badge:
+    return Badge(str(kind.label), next((tone for tone, kinds in _TONES.items() if kind in kinds), "quiet"))
+
+
+@dataclass(frozen=True)
+class Share:
+    """One part of a bar."""
+
+    value: str
+    badge: Badge
+    count: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    # The filter of the list of members.
+    column: str
+    shares: list[Share]
+    total: int
+
+    @classmethod
+    def of(cls, column: str, counts: dict[Any, int]) -> "Tally":
+        shares, offset = [], 0
+        for kind, count in counts.items():
+            shares.append(Share(kind.value, badge_of(kind), count, offset))
+            offset += count
+        return cls(column, shares, offset)
+
+
+def member_row(member: Member) -> dict[str, Any]:
+    """Before the start, what matters is the rehearsal."""
+    kind: Outcome | Rehearsed | Fit = Outcome(member.outcome)
+    if kind == Outcome.PENDING and member.rollout.stage == Stage.PREPARING:
+        kind = Fit(member.fit) if member.rehearsed == Rehearsed.NOT_YET else Rehearsed(member.rehearsed)
+    return {"member": member, "badge": badge_of(kind), "detail": progress.detail_of(member)}
+
+
+def standing_of(rollout: Rollout) -> dict[str, Any]:
+    outcomes, fits, rehearsals = (
+        progress.outcomes(rollout),
+        progress.fits(rollout),
+        progress.rehearsals(rollout),
+    )
+    is_preparing = rollout.stage == Stage.PREPARING
+    return {
+        "headline": badge_of(Stage(rollout.stage)),
+        "sentence": _sentence(rollout, outcomes),
+        "outcomes": Tally.of("outcome", outcomes),
+        "fits": Tally.of("fit", fits),
+        "rehearsals": Tally.of("rehearsed", rehearsals),
+        "failures": outcomes.get(Outcome.FAILED, 0),
+        "has_more": Outcome.PENDING in outcomes,
+        "lacks_plans": any(kind not in Effect.values for kind in rehearsals),
+        "is_rehearsing": rollout.is_open and any(kind in rehearsals for kind in REHEARSING),
+        "has_rehearsed": any(kind != Rehearsed.NOT_YET for kind in rehearsals),
+        "is_ready": is_preparing and not services.why_not_ready(rollout),
+    }
+
+
+def details_of(rollout: Rollout) -> dict[str, Any]:
+    """The dearer part, which changes only when `standing_of` does."""
+    stuck = progress.listed(rollout).filter(outcome__in=_NEEDING_AN_ADMIN)
+    folds = [
+        {
+            "fold": fold,
+            "badge": badge_of(fold.rehearsed),
+            "changes": fold.example.changes.all()[:_MOST_CHANGES] if fold.example else [],
+            "causes": causes_of(fold.example) if fold.example else [],
+        }
+        for fold in progress.folds(rollout, _MOST_FOLDS)
+    ]
+    return {
+        "troubles": mapping.troubles(rollout),
+        "mapped": list(rollout.mappings.values_list("name", flat=True)),
+        "folds": folds,
+        "stuck": list(map(member_row, stuck[:_MOST_NAMED])) if rollout.started_at else [],
+    }
+
+
+def _sentence(rollout: Rollout, outcomes: dict[Outcome, int]) -> str:
+    if rollout.stage == Stage.PREPARING:
+        return f"{_('Nothing changes for anyone until you start it.')} {services.why_not_ready(rollout)}"
+    done = _("%(done)d of %(total)d are upgraded.") % {
+        "done": outcomes.get(Outcome.DONE, 0),
+        "total": sum(outcomes.values()),
+    }
+    if rollout.stage != Stage.ROLLING:
+        return f"{rollout.get_cause_display()} {done}".strip()
+    if not rollout.is_in_window(timezone.now()):
+        opens = {"time": f"{rollout.window_start:%H:%M}", "zone": rollout.time_zone}
+        return f"{done} {_('It goes on when its window opens, at %(time)s (%(zone)s).') % opens}"
+    wave = _("The canary goes first.") if rollout.wave == CANARY else _("This is wave %d.") % rollout.wave
+    waited_for = {Outcome.REVIEW, Outcome.AT_THE_GATE, *[Outcome.WITH_OWNER] * (rollout.wave == CANARY)}
+    if waited_for & outcomes.keys() and Outcome.RUNNING not in outcomes:
+        return f"{done} {wave} {_('It goes on when the plans that wait are decided, or exempted.')}"
+    return f"{done} {wave}"
