@@ -25,6 +25,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.forms
+	$(BIN)/python -m benchmarks.rollout
 
 soak: .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)

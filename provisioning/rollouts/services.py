@@ -122,7 +122,7 @@ def pause(actor: User, rollout: Rollout) -> None:
 
 @transaction.atomic
 def resume(actor: User, rollout: Rollout) -> None:
-    """Earlier failures no longer count towards a halt. A finished rollout takes up those it had to pass over."""
+    """Earlier failures no longer count towards a halt. A finished one takes up those it passed over."""
     rollout = held(actor, rollout, or_finished=True)
     _roll_again(actor, rollout)
     _audit(actor, rollout, "resume")

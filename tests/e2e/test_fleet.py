@@ -14,5 +14,5 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def portal(tmp_path_factory):
-    with served_portal(tmp_path_factory.mktemp("portal")) as served:
+    with served_portal(tmp_path_factory.mktemp("portal"), "--workers", "3") as served:
         yield served

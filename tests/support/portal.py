@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,7 @@ class Portal:
     folder: Path
     process: subprocess.Popen
     tls: ssl.SSLContext | None = None
+    start: Callable[[], subprocess.Popen] | None = None
 
     @property
     def output(self):
@@ -82,6 +84,11 @@ class Portal:
             os.killpg(self.process.pid, signal.SIGINT)
         return self.process.wait(90)
 
+    def restart(self):
+        self.interrupt()
+        self.process = self.start()
+        wait_for(self.is_healthy, 120)
+
 
 @contextmanager
 def serving(folder, *arguments, program=FORMWORK, trusting=None, migrates=False, **environment):
@@ -92,18 +99,21 @@ def serving(folder, *arguments, program=FORMWORK, trusting=None, migrates=False,
     if not migrates and "DATABASE_URL" not in environment:
         spare_migrating(folder)
     port = free_port()
-    with open(folder / "serve.log", "w") as log:
-        process = subprocess.Popen(
-            [program, "serve", "--port", str(port), *arguments],
-            cwd=folder,
-            env=environment_for(folder, **environment),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+
+    def start():
+        with open(folder / "serve.log", "w") as log:
+            return subprocess.Popen(
+                [program, "serve", "--port", str(port), *arguments],
+                cwd=folder,
+                env=environment_for(folder, **environment),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
     tls = trusting and ssl.create_default_context(cafile=trusting)
-    portal = Portal(f"{'https' if tls else 'http'}://127.0.0.1:{port}", folder, process, tls)
+    portal = Portal(f"{'https' if tls else 'http'}://127.0.0.1:{port}", folder, start(), tls, start)
     try:
         wait_for(portal.is_healthy, 120)
         yield portal
