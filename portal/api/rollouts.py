@@ -129,17 +129,6 @@ class DifferencesResource(Resource):
         return list(map(asdict, differences(rollout.offering, old.schema, rollout.version.schema)))
 
 
-class _Rule(serializers.Serializer):
-    copy_of = Text()
-    replacements = serializers.ListField(
-        child=serializers.ListField(min_length=2, max_length=2),
-        required=False,
-        help_text="Pairs of old and new.",
-    )
-    fill = serializers.ReadOnlyField()
-    by_workspace = serializers.DictField(required=False, help_text="Values by workspace id.")
-
-
 class _AnyValue(serializers.JSONField):
     """JSONField would refuse the exact numbers that the parser makes."""
 
@@ -147,8 +136,19 @@ class _AnyValue(serializers.JSONField):
         return data
 
 
+class _Rule(serializers.Serializer):
+    copy_of = Text()
+    replacements = serializers.ListField(
+        child=serializers.ListField(min_length=2, max_length=2),
+        required=False,
+        help_text="Pairs of old and new.",
+    )
+    fill = _AnyValue(required=False, allow_null=True)
+    by_workspace = serializers.DictField(required=False, help_text="Values by workspace id.")
+
+
 class RuleBody(_Rule, Body):
-    fill = _AnyValue(required=False)  # type: ignore[assignment]
+    pass
 
 
 class MappingResource(_Rule, Resource):

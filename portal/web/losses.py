@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
@@ -30,7 +31,8 @@ def _why(run: Run, change: ResourceChange, settings: Settings) -> str:
         return _("An earlier attempt left it unfinished.")
     if reason == "replace_by_request":
         return _("An admin asked for it to be replaced.")
-    labels = ", ".join(f"“{settings.get(name, {}).get('label') or label_for(name)}”" for name in inputs)
+    named = (settings.get(name, {}).get("label") or label_for(name) for name in inputs)
+    labels = pgettext("between the items of a list", ", ").join(_("“%s”") % label for label in named)
     if change.cause.get("is_certain"):
         return _("The cause is the change to %(answer)s.") % {"answer": labels}
     if run.purpose == Purpose.UPGRADE and inputs:

@@ -123,7 +123,8 @@ class MappingForm(Form):
         replaced |= {before_a_bar(old): on_one_line(new) for old, new in stored.replacements}
         single = {self.names[pk]: on_one_line(value) for pk, value in stored.by_workspace.items()}
         stuck = {member.workspace.name: "" for member in mapping.stuck_on(self.rollout, name)}
-        self.initial |= {
+        self.initial = {
+            "copy_of": stored.copy_of,
             "replacements": _as_lines(replaced),
             "fill": "" if stored.fill is None else write_value(self.question.input.type, stored.fill),
             "by_workspace": _as_lines(stuck | single),

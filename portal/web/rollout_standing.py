@@ -12,7 +12,7 @@ from provisioning.rollouts.models import CANARY, REHEARSING, Fit, Member, Outcom
 from provisioning.runs.effects import Effect
 
 _MOST_FOLDS, _MOST_CHANGES, _MOST_NAMED = 20, 20, 10
-_NEEDING_AN_ADMIN = (Outcome.FAILED, Outcome.REVIEW, Outcome.AT_THE_GATE, Outcome.BUSY, Outcome.NEEDS_INPUT)
+_AS_PLANNED = (Outcome.DONE, Outcome.RUNNING, Outcome.PENDING, Outcome.EXEMPT, Outcome.DELETED)
 # By the value of a stage, a fit, a rehearsal's result or an outcome. The rest are quiet.
 _TONES = {
     "good": ("finished", "fits", "no_change", "in_place", "done"),
@@ -93,7 +93,8 @@ def standing_of(rollout: Rollout) -> dict[str, Any]:
 
 def details_of(rollout: Rollout) -> dict[str, Any]:
     """The dearer part, which changes only when `standing_of` does."""
-    stuck = progress.listed(rollout).filter(outcome__in=_NEEDING_AN_ADMIN)
+    stuck = progress.listed(rollout).exclude(outcome__in=_AS_PLANNED)
+    found = progress.folds(rollout, _MOST_FOLDS + 1)
     folds = [
         {
             "fold": fold,
@@ -101,13 +102,15 @@ def details_of(rollout: Rollout) -> dict[str, Any]:
             "changes": fold.example.changes.all()[:_MOST_CHANGES] if fold.example else [],
             "causes": causes_of(fold.example) if fold.example else [],
         }
-        for fold in progress.folds(rollout, _MOST_FOLDS)
+        for fold in found[:_MOST_FOLDS]
     ]
     return {
         "troubles": mapping.troubles(rollout),
         "mapped": list(rollout.mappings.values_list("name", flat=True)),
         "folds": folds,
+        "has_more_folds": len(found) > _MOST_FOLDS,
         "stuck": list(map(member_row, stuck[:_MOST_NAMED])) if rollout.started_at else [],
+        "has_more_stuck": stuck[_MOST_NAMED:].exists(),
     }
 
 

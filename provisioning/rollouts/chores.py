@@ -8,8 +8,9 @@ from django.utils import translation
 from core.access import can
 from core.roles import Action
 from provisioning.rollouts import checking, rehearsing, waves
-from provisioning.rollouts.models import Cause, Fit, Rollout, Stage
+from provisioning.rollouts.models import Cause, Fit, Rehearsed, Rollout, Stage
 from provisioning.rollouts.proposals import Proposer
+from provisioning.runs.models import Status
 from provisioning.runs.outages import is_outage
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ def _advance(pk: str) -> bool:
     held = Rollout.objects.open().select_for_update(of=["self"]).filter(pk=pk)
     if (rollout := held.select_related("offering", "version", "leader").first()) is None:
         return False
+    _take_up_the_interrupted(rollout)
     if is_checking := rollout.members.filter(fit=Fit.UNCHECKED).yet_to_run().exists():
         checking.ask_a_worker(rollout)
     if not can(rollout.leader, Action.ADMINISTER, rollout):
@@ -44,3 +46,10 @@ def _advance(pk: str) -> bool:
         is_rehearsing = rehearsing.rehearse_some(proposer)
         is_rolling = rollout.stage == Stage.ROLLING and waves.roll_on(proposer)
     return is_checking or is_rehearsing or is_rolling
+
+
+def _take_up_the_interrupted(rollout: Rollout) -> None:
+    """Nobody cancelled these: the portal was shut down. Their state is saved, so a new plan does the rest."""
+    rollout.members.filter(run__status=Status.CANCELED, run__stopped_by=None).update(run=None)
+    planning = rollout.members.filter(rehearsed=Rehearsed.PLANNING, rehearsal__status=Status.CANCELED)
+    planning.filter(rehearsal__stopped_by=None).update(rehearsed=Rehearsed.WANTED)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Case, Count, Min, Q, QuerySet, When
 
 from core.identifiers import as_typed
 from core.services.audit_log import csv_lines
@@ -45,10 +45,11 @@ def rehearsals(rollout: Rollout) -> dict[Rehearsed, int]:
 
 
 def folds(rollout: Rollout, most: int | None = None) -> list[Fold]:
-    """The largest first. Members without a plan or an error are in none."""
+    """Destructive and failed ones first, then the largest. Members without a plan or an error are in none."""
     rows = _taking_part(rollout).exclude(fold="").values("rehearsed", "fold")
     counted = rows.annotate(count=Count("pk"), variants=Count("variant", distinct=True), one=Min("rehearsal"))
-    found = list(counted.order_by("-count", "fold")[:most])
+    is_harmless = Q(rehearsed__in=(Rehearsed.NO_CHANGE, Rehearsed.IN_PLACE))
+    found = list(counted.order_by(Case(When(is_harmless, then=1), default=0), "-count", "fold")[:most])
     examples = Run.objects.select_related("workspace").in_bulk([row["one"] for row in found])
     return [
         Fold(
@@ -58,7 +59,7 @@ def folds(rollout: Rollout, most: int | None = None) -> list[Fold]:
     ]
 
 
-def listed(rollout: Rollout) -> QuerySet[Member]:
+def listed(rollout: Rollout) -> Any:
     related = ("workspace__project", "workspace__owner", "workspace__configuration__module_version")
     members = rollout.members.with_outcome().select_related(*related, "run", "rehearsal")
     return members.order_by("workspace__name", "pk")
@@ -78,7 +79,7 @@ def detail_of(member: Member) -> str:
         return " ".join(f"{name}: {text}" if name else text for name, text in member.faults.items())
     run = member.run or member.rehearsal
     errors = run.errors if run and member.outcome == Outcome.FAILED else []
-    return " ".join(f"{error['summary']} {error.get('detail', '')}".strip() for error in errors)
+    return " ".join(": ".join(filter(None, [error["summary"], error.get("detail")])) for error in errors)
 
 
 def report(rollout: Rollout) -> Iterator[str]:

@@ -26,7 +26,7 @@ from provisioning.runs import leaving
 
 class InvitationForm(Form):
     email = forms.CharField(label=gettext_lazy("Email address"), max_length=254, widget=forms.EmailInput)
-    project = row_field(gettext_lazy("Project"), required=False, empty_label=gettext_lazy("None yet"))
+    project = row_field(gettext_lazy("Project"), required=False, empty_label=gettext_lazy("No project yet"))
     role = forms.ChoiceField(
         label=gettext_lazy("Role in that project"),
         help_text=gettext_lazy(

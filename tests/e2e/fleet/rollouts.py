@@ -118,7 +118,7 @@ def test_thirty_workspaces_are_rolled_out_across_a_restart(portal, new_page):
     press(page, "Rehearse")
     shows("rehearsed", "No change: 9", "In place: 19", "Destructive: 1", "Needs input: 1")
     folds = page.locator("#rehearsal > details > summary")
-    expect(folds).to_contain_text(["18 workspaces", "9 workspaces", "1 workspace", "1 workspace"])
+    expect(folds).to_contain_text(["Destructive", "18 workspaces", "9 workspaces", "1 workspace"])
     folds.first.click()
     look(page, "rollout-rehearsed")
     assert workspaces() == before

@@ -62,6 +62,18 @@ def test_going_back_restores_an_answer_that_the_later_version_dropped(cast):
     assert (fleet.rollout.stage, fleet.rollout.offering.version) == ("finished", fleet.old)
 
 
+def test_values_given_after_the_finish_reopen_it_for_a_rehearsal(cast):
+    fleet = Fleet(cast, STRICT, a={"zone": "east"}, b={}).prepare()
+    set_rule(fleet, "region", copy_of="zone")
+    fleet.rehearse().act("start")
+    fleet.plan("a")
+    assert (fleet.rollout.stage, fleet.member("b").outcome) == ("finished", "needs_input")
+    set_rule(fleet, "region", fill="north")
+    assert (fleet.rollout.stage, fleet.queued()) == ("paused", {})
+    fleet.rehearse().act("resume")
+    assert fleet.plan("b").has_succeeded
+
+
 def test_answers_that_change_after_the_check_are_checked_again(cast):
     fleet = Fleet(cast, STRICT, a={}, b={}).prepare()
     set_rule(fleet, "region", fill="north")
@@ -81,8 +93,8 @@ def test_a_rehearsal_groups_and_folds_and_changes_nothing(cast):
         *("in_place", "in_place", "no_change", "destructive", "failed", "busy")
     ]
     folds = [(fold.rehearsed, fold.count) for fold in progress.folds(fleet.rollout)]
-    assert folds[0] == ("in_place", 2)
-    assert sorted(folds[1:]) == [("destructive", 1), ("failed", 1), ("no_change", 1)]
+    assert sorted(folds[:2]) == [("destructive", 1), ("failed", 1)]
+    assert folds[2:] == [("in_place", 2), ("no_change", 1)]
     assert {member.workspace.configuration.module_version for member in progress.listed(fleet.rollout)} == {
         fleet.old
     }

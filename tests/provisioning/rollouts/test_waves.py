@@ -9,9 +9,10 @@ from core.errors import Refused
 from core.models import Membership
 from provisioning.nocode import offerings
 from provisioning.rollouts import services
-from provisioning.runs import approving, consenting, gate, queue
+from provisioning.runs import approving, consenting, endings, gate, queue
 from provisioning.runs import services as runs
 from provisioning.runs.models import Status
+from provisioning.runs.transitions import move
 from provisioning.workspaces.models import Workspace
 from tests.support.cast import fresh
 from tests.support.gates import require_approval
@@ -87,6 +88,24 @@ def test_pausing_starts_nothing_and_exempting_leaves_a_workspace_alone(cast):
     fleet.act_on("include", "b")
     fleet.act("resume")
     assert list(fleet.queued()) == ["b"]
+
+
+def test_a_run_that_a_shutdown_interrupts_goes_again_and_one_that_is_cancelled_does_not(cast):
+    def interrupt():
+        run = fleet.queued()["a"]
+        assert move(run, Status.PLANNING)
+        endings.end_as_stopped(run)
+        fleet.tend()
+        assert fleet.queued()["a"] != run
+
+    fleet = fleet_of(cast, "a").prepare()
+    fleet.act("rehearse")
+    interrupt()
+    fleet.rehearse().act("start")
+    interrupt()
+    runs.cancel(cast.requester, fleet.queued()["a"])
+    fleet.tend()
+    assert (fleet.member("a").outcome, fleet.queued()) == ("declined", {})
 
 
 def test_runs_start_only_in_the_window_of_its_own_time_zone(cast):
