@@ -1,3 +1,157 @@
-from django.urls import URLPattern
+"""Health checks, which HCP Terraform calls assessments."""
 
-routes: list[URLPattern] = []
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpResponse
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from core.access import find
+from core.roles import Action
+from portal.api import fleet
+from portal.api.resources import Link, Resource
+from portal.api.routing import operation, route
+from portal.api.run_resource import RunResource
+from portal.api.workspace_resource import workspace_with
+from provisioning.health import checks, evidence, restoring, schedule
+from provisioning.health.models import Assessment
+from provisioning.runs.models import Run
+from provisioning.workspaces.models import Workspace
+
+
+class CheckCount(serializers.IntegerField):
+    """Of the module's own checks, those with one of the engine's statuses."""
+
+    def __init__(self, status: str) -> None:
+        super().__init__(source="check_counts")
+        self.status = status
+
+    def to_representation(self, counts: Any) -> int:
+        return counts.get(self.status, 0)
+
+
+class AssessmentResource(Resource):
+    type_name = "assessment-results"
+    created_at = serializers.DateTimeField()
+    succeeded = serializers.SerializerMethodField()
+    # HCP Terraform's manual has the first name, and pytfe the second.
+    error_msg = serializers.SerializerMethodField("get_error_message")
+    error_message = serializers.SerializerMethodField()
+    drifted = serializers.BooleanField(source="is_drifted")
+    resources_drifted = serializers.SerializerMethodField()
+    resources_undrifted = serializers.SerializerMethodField()
+    all_checks_succeeded = serializers.SerializerMethodField()
+    checks_passed = CheckCount("pass")
+    checks_failed = CheckCount("fail")
+    checks_errored = CheckCount("error")
+    checks_unknown = CheckCount("unknown")
+    # The rest is Formwork's own, with secrets masked.
+    outside_changes = serializers.ListField(source="drift", child=serializers.DictField())
+    failed_checks = serializers.ListField(source="failures", child=serializers.DictField())
+    restored_at = serializers.DateTimeField(allow_null=True)
+    workspace = Link("workspaces")
+
+    def get_succeeded(self, assessment: Assessment) -> bool:
+        return not assessment.is_unfinished
+
+    def get_error_message(self, assessment: Assessment) -> str | None:
+        return "\n".join(error["summary"] for error in assessment.errors) or None
+
+    def get_resources_drifted(self, assessment: Assessment) -> int:
+        return len(assessment.drift)
+
+    def get_resources_undrifted(self, assessment: Assessment) -> int:
+        return max(assessment.resource_count - len(assessment.drift), 0)
+
+    def get_all_checks_succeeded(self, assessment: Assessment) -> bool:
+        return not (assessment.is_failing or assessment.is_unfinished)
+
+    def links(self, assessment: Assessment) -> dict[str, str]:
+        own = f"/api/v2/assessment-results/{assessment.pk}"
+        return {"self": own, "json-output": f"{own}/json-output", "log-output": f"{own}/log-output"}
+
+
+@dataclass(frozen=True)
+class Checking:
+    pk: str
+    under_way: bool
+    next_at: datetime | None
+    obstacle: str | None
+
+
+class CheckingResource(Resource):
+    """Its id is that of the workspace."""
+
+    type_name = "health-checks"
+    under_way = serializers.BooleanField()
+    next_at = serializers.DateTimeField(allow_null=True)
+    obstacle = serializers.CharField(allow_null=True)
+
+
+def _checking(workspace: Workspace) -> Checking:
+    under_way, next_at = checks.under_way(workspace).exists(), schedule.watch_of(workspace).due_at
+    return Checking(workspace.pk, under_way, next_at, checks.why_not_now(workspace) or None)
+
+
+@operation("Read what a workspace's last health check found", returns=AssessmentResource)
+def current(request: Request, pk: str) -> Assessment:
+    return find(Assessment, request.user, Action.VIEW, workspace=workspace_with(request, pk))
+
+
+@operation("Read an assessment result, until the next check replaces it", returns=AssessmentResource)
+def read(request: Request, pk: str) -> Assessment:
+    return find(Assessment, request.user, Action.VIEW, pk=pk)
+
+
+@operation("Download a health check's plan as JSON, with its sensitive values; this is audited")
+def json_output(request: Request, pk: str) -> HttpResponse:
+    content = evidence.plan_document(request.user, find(Assessment, request.user, Action.ADMINISTER, pk=pk))
+    return HttpResponse(content, content_type="application/json") if content else HttpResponse(status=204)
+
+
+@operation("Download a health check's log")
+def log_output(request: Request, pk: str) -> HttpResponse:
+    log = evidence.log_of(find(Assessment, request.user, Action.VIEW, pk=pk))
+    return HttpResponse(log, content_type="text/plain; charset=utf-8") if log else HttpResponse(status=204)
+
+
+@operation("Say whether a health check is under way, and when the next is due", returns=CheckingResource)
+def read_check(request: Request, pk: str) -> Checking:
+    return _checking(workspace_with(request, pk))
+
+
+@operation(
+    "Check a workspace's health now",
+    returns=CheckingResource,
+    status=202,
+    conflicts=True,
+    for_organization_tokens=False,
+)
+def check_now(request: Request, pk: str) -> Checking:
+    workspace = workspace_with(request, pk, Action.MANAGE)
+    checks.check_now(request.user, workspace)
+    return _checking(workspace)
+
+
+@operation(
+    "Start a run that undoes what was changed outside",
+    returns=RunResource,
+    status=201,
+    conflicts=True,
+    for_organization_tokens=False,
+)
+def restore(request: Request, pk: str) -> Run:
+    return restoring.restore(request.user, workspace_with(request, pk, Action.MANAGE))
+
+
+routes = [
+    route("workspaces/<pk>/current-assessment-result", "api_current_assessment", get=current),
+    route("assessment-results/<pk>", "api_assessment", get=read),
+    route("assessment-results/<pk>/json-output", "api_assessment_json", get=json_output),
+    route("assessment-results/<pk>/log-output", "api_assessment_log", get=log_output),
+    route("workspaces/<pk>/health-check", "api_health_check", get=read_check, post=check_now),
+    route("workspaces/<pk>/actions/restore", "api_restore", post=restore),
+    *fleet.routes,
+]

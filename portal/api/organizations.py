@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from rest_framework import serializers
@@ -10,6 +12,8 @@ from core.roles import Action
 from core.services import organizations
 from portal.api.resources import Body, Constant, Link, Resource
 from portal.api.routing import operation, route
+from provisioning.health import schedule
+from provisioning.health.models import MOST_HOURS, Schedule
 
 _TWO_FACTOR = "two_factor_mandatory"
 
@@ -33,6 +37,8 @@ class OrganizationResource(Resource):
     default_execution_mode = Constant("remote")
     collaborator_auth_policy = serializers.SerializerMethodField()
     cost_estimation_enabled = Constant(False)
+    assessments_enforced = serializers.BooleanField(source="schedule.is_enforced")
+    assessment_interval_hours = serializers.IntegerField(source="schedule.hours")
     permissions = serializers.SerializerMethodField()
     default_project = Link("projects", default_project)
     entitlement_set = Link("entitlement-sets", lambda organization, actor: organization)
@@ -41,6 +47,12 @@ class OrganizationResource(Resource):
     @staticmethod
     def identify(organization: Organization) -> str:
         return organization.name
+
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        schedules = Schedule.objects.in_bulk([row.pk for row in rows])
+        for row in rows:
+            row.schedule = schedules.get(row.pk) or Schedule()
+        return rows
 
     def get_collaborator_auth_policy(self, organization: Organization) -> str:
         return _TWO_FACTOR if rules.requires_two_factor(organization) else "password"
@@ -81,6 +93,7 @@ class EntitlementsResource(Resource):
     private_module_registry = Constant(True)
     no_code_modules = Constant(True)
     teams = Constant(True)
+    assessments = Constant(True)
     agents = Constant(False)
     audit_logging = Constant(False)
     cost_estimation = Constant(False)
@@ -94,6 +107,8 @@ class NewOrganization(Body):
     name = serializers.CharField()
     title = serializers.CharField(required=False)
     collaborator_auth_policy = serializers.ChoiceField(["password", _TWO_FACTOR], required=False)
+    assessments_enforced = serializers.BooleanField(required=False)
+    assessment_interval_hours = serializers.IntegerField(required=False, min_value=1, max_value=MOST_HOURS)
 
 
 class OrganizationChange(NewOrganization):
@@ -114,6 +129,7 @@ def create(request: Request, body: dict[str, str]) -> Organization:
             request.user, body.get("title", body["name"]), name=body["name"]
         )
         _set_auth_policy(request.user, created, body)
+        _set_schedule(request.user, created, body)
     return created
 
 
@@ -122,13 +138,22 @@ def _set_auth_policy(actor: User, organization: Organization, body: dict[str, st
         rules.require_two_factor(actor, organization, policy == _TWO_FACTOR)
 
 
+def _set_schedule(actor: User, organization: Organization, body: dict[str, Any]) -> None:
+    present = schedule.schedule_of(organization.pk)
+    is_enforced = body.get("assessments_enforced", present.is_enforced)
+    hours = body.get("assessment_interval_hours", present.hours)
+    # A client that sends back what it has read means no change.
+    if (is_enforced, hours) != (present.is_enforced, present.hours):
+        schedule.set_schedule(actor, organization, is_enforced=is_enforced, hours=hours)
+
+
 @operation("Read an organization", returns=OrganizationResource)
 def read(request: Request, org: str) -> Organization:
     return organization_named(request, org)
 
 
 @operation(
-    "Change an organization's title or two-factor policy",
+    "Change an organization's title, two-factor policy or schedule of health checks",
     takes=OrganizationChange,
     returns=OrganizationResource,
 )
@@ -138,9 +163,10 @@ def update(request: Request, org: str, body: dict[str, str]) -> Organization:
         message = "The name is part of every module's address, so it stays. Change the title instead."
         raise serializers.ValidationError({"name": message})
     with transaction.atomic():
-        if "title" in body or "collaborator_auth_policy" not in body:
+        if "title" in body or body.keys() <= {"name"}:
             organizations.retitle(request.user, organization, body.get("title", organization.title))
         _set_auth_policy(request.user, organization, body)
+        _set_schedule(request.user, organization, body)
     return organization
 
 

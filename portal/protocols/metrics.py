@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
 
-from provisioning.runs.models import QUEUED, RUNNING, Run, Status
+from provisioning.runs.models import FROM_A_HEALTH_CHECK, QUEUED, RUNNING, Run, Status
 from provisioning.runs.workers import live_slots, live_workers
 
 
@@ -33,7 +33,9 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 def _gauges() -> Iterator[tuple[str, str, dict[str, float]]]:
     now = timezone.now()
-    runs = dict(Run.objects.order_by().values_list("status").annotate(Count("pk")))
+    # Health checks give way to any other run, so they are no reason to add workers.
+    requested = Run.objects.exclude(source=FROM_A_HEALTH_CHECK)
+    runs = dict(requested.order_by().values_list("status").annotate(Count("pk")))
     yield (
         "runs",
         "Runs by status.",
@@ -41,7 +43,7 @@ def _gauges() -> Iterator[tuple[str, str, dict[str, float]]]:
     )
 
     # A run in a locked workspace waits for a person, and more workers would not help it.
-    queued = Run.objects.filter(status__in=QUEUED, workspace__locked_by=None)
+    queued = requested.filter(status__in=QUEUED, workspace__locked_by=None)
     line = queued.aggregate(depth=Count("pk"), since=Min("status_at"))
     waited = (now - (line["since"] or now)).total_seconds()
     yield "queue_depth", "Plans and applies that wait for a worker.", {"": line["depth"]}

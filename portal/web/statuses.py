@@ -96,8 +96,12 @@ def run_headline(run: Run) -> Badge:
 
 
 def causes_of(run: Run) -> list[dict[str, str]]:
+    return translated(run.errors)
+
+
+def translated(errors: list[dict[str, str]]) -> list[dict[str, str]]:
     """Formwork's own are stored in English and translated for each reader."""
-    return [error | {"summary": _(error["summary"])} for error in run.errors]
+    return [error | {"summary": _(error["summary"])} for error in errors]
 
 
 def workspace_badge(workspace: Workspace, run: Run | None) -> Badge:

@@ -1,7 +1,8 @@
 """One action on many workspaces. Each row is a request of its own, with its own access check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -64,6 +65,10 @@ def _discard(actor: User, workspace: Workspace) -> Run:
     return run
 
 
+def _extend(actor: User, workspace: Workspace) -> None:
+    expiry.extend(actor, workspace, seen=workspace.expires_at)
+
+
 def _unlock(actor: User, workspace: Workspace) -> None:
     """Someone else's lock may guard work in progress, so it is not lifted in passing."""
     require(actor, Action.ADMINISTER, workspace)
@@ -106,7 +111,7 @@ _ALL = [
         "extend",
         gettext_lazy("Extend"),
         gettext_lazy("Each gets more time before it is deleted, within its maximum lifetime."),
-        expiry.extend,
+        _extend,
     ),
     BulkAction(
         "lock",
@@ -135,12 +140,22 @@ def require_few_enough(count: int) -> None:
 
 
 def carry_out(
-    actor: User, organization: Organization, action: BulkAction, ids: Sequence[str]
+    actor: User,
+    organization: Organization,
+    action: BulkAction,
+    ids: Sequence[str],
+    *,
+    seen_ends: Mapping[str, datetime] | None = None,
 ) -> list[Outcome]:
-    """A row that is refused leaves the others as they are."""
+    """A row that is refused leaves the others as they are.
+
+    With `seen_ends`, the end dates that the person was shown, a double click extends each once.
+    """
     ids = list(dict.fromkeys(ids))
     require_few_enough(len(ids))
     visible = Workspace.objects.permitted(actor, Action.VIEW).filter(organization=organization).in_bulk(ids)
+    for pk, workspace in visible.items():
+        workspace.expires_at = (seen_ends or {}).get(pk, workspace.expires_at)
     return [
         _outcome(actor, action, visible[pk]) if pk in visible else Outcome(pk, None, _("It was not found."))
         for pk in ids

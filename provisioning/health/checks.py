@@ -66,6 +66,14 @@ def basis_of(workspace: Workspace) -> Run:
     return basis
 
 
+def why_not_now(workspace: Workspace) -> str:
+    try:
+        basis_of(workspace)
+    except Refused as refusal:
+        return str(refusal)
+    return ""
+
+
 def _forgotten_inputs(basis: Run) -> list[str]:
     inputs = basis.configuration.schema.inputs
     needed = [name for name, item in inputs.items() if item.ephemeral and item.required]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Count, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
@@ -45,7 +45,7 @@ def _waiting() -> Q:
 
 def _outdated() -> Q:
     is_pinned = Q(configuration__module_version=F("order__offering__version"))
-    return Q(is_no_code=True, configuration__isnull=False) & ~is_pinned
+    return Q(order__offering__enabled=True, configuration__isnull=False) & ~is_pinned
 
 
 _ALL = [
@@ -102,10 +102,14 @@ def administers_in(actor: User, organization: Organization) -> bool:
     return projects.exists() or can(actor, Action.ADMINISTER, organization)
 
 
-def fleet_of(actor: User, organization: Organization) -> QuerySet[Workspace]:
-    """The live workspaces that she administers. Refuses someone who administers no project."""
+def require_an_admin(actor: User, organization: Organization) -> None:
     if not administers_in(actor, organization):
         raise NotPermitted
+
+
+def fleet_of(actor: User, organization: Organization) -> QuerySet[Workspace]:
+    """The live workspaces that she administers. Refuses someone who administers no project."""
+    require_an_admin(actor, organization)
     own = Workspace.objects.permitted(actor, Action.ADMINISTER)
     return own.filter(organization=organization, archived_at=None)
 
@@ -114,3 +118,12 @@ def counts_in(fleet: QuerySet[Workspace]) -> dict[str, int]:
     """By condition, with `total` and `assessed`."""
     counts = {name: Count("pk", filter=condition.holds()) for name, condition in CONDITIONS.items()}
     return fleet.aggregate(total=Count("pk"), assessed=Count("assessment"), **counts)
+
+
+def marked(workspaces: QuerySet[Workspace]) -> QuerySet[Workspace]:
+    """With `is_drifted`, `is_unhealthy` and `is_expiring`, for a list."""
+    live = Q(archived_at=None)
+    marks = {name: live & CONDITIONS[name].holds() for name in ("drifted", "unhealthy", "expiring")}
+    return workspaces.annotate(
+        **{f"is_{name}": ExpressionWrapper(mark, BooleanField()) for name, mark in marks.items()}
+    )

@@ -12,6 +12,7 @@ from provisioning.health.models import Assessment, Evidence
 from provisioning.health.schedule import next_time, watch_of
 from provisioning.runs.health_checks import Report, reported
 from provisioning.runs.models import FROM_A_HEALTH_CHECK, Run, Status
+from provisioning.workspaces import signals
 from provisioning.workspaces.models import Workspace
 
 _LOG_BYTES = 64 * 1024
@@ -28,6 +29,13 @@ def _follow(subject: Run, **_signal: Any) -> None:
     elif run.is_finished and (run.apply_started_at or (run.has_succeeded and run.is_whole)):
         checks.withdraw(run.workspace)
         _after_a_change(run)
+
+
+@receiver(signals.placed)
+def _follow_a_move(workspace: Workspace, before: Workspace, **_signal: Any) -> None:
+    # A check that has begun uses the old project's credentials.
+    if workspace.project_id != before.project_id:
+        checks.withdraw(workspace)
 
 
 def _end_check(run: Run) -> None:

@@ -28,6 +28,7 @@ from provisioning.runs.models import (
 )
 from provisioning.runs.transitions import move, wake_a_worker
 from provisioning.runs.workers import HEARTBEAT, LEASE, live_slots
+from provisioning.workspaces.models import ExecutionMode
 from provisioning.workspaces.services import take_turn
 
 SWEEP_EVERY = min(timedelta(seconds=3), HEARTBEAT)
@@ -95,10 +96,12 @@ def _has_room_in_the_background(is_check: bool) -> bool:
 
 
 def is_in_the_way(check: Run) -> bool:
-    """Whether this running health check has a slot that another run needs. The newest give way first."""
+    """Whether this running health check holds up another run, or a shutdown. The newest give way first."""
+    draining = Worker.objects.filter(is_draining=True).values("name")
+    if draining.filter(name=check.worker).exists():
+        return True
     if not (wanting := _wanting_only_a_slot()):
         return False
-    draining = Worker.objects.filter(is_draining=True).values("name")
     checks = running().filter(source=FROM_A_HEALTH_CHECK).exclude(worker__in=draining)
     shortage = max(wanting - free_slots(), 0)
     return check.pk in checks.order_by("-status_at", "pk").values_list("pk", flat=True)[:shortage]
@@ -126,7 +129,13 @@ def _wanting_only_a_slot() -> int:
 
 
 def _claim(run: Run, worker: str) -> Claim | None:
-    if not may_start(run, take_turn(run.workspace)):
+    workspace = take_turn(run.workspace)
+    runs_here = not workspace.archived_at and workspace.execution_mode == ExecutionMode.REMOTE
+    if run.source == FROM_A_HEALTH_CHECK and not runs_here:
+        # Nobody waits for a check before deleting a workspace or taking it elsewhere.
+        move(run, Status.CANCELED)
+        return None
+    if not may_start(run, workspace):
         return None
     token, token_digest = new_secret()
     now = timezone.now()

@@ -59,12 +59,12 @@ resource "postgresql_role" "manager" {
   roles    = [postgresql_role.owner.name]
 }
 
+# It starts in the `postgres` database, so that a plan still works if this one has been dropped.
 provider "postgresql" {
   alias = "manager"
 
   host      = var.server_host
   port      = var.server_port
-  database  = postgresql_database.this.name
   username  = postgresql_role.manager.name
   password  = random_password.manager.result
   superuser = false

@@ -3,7 +3,6 @@ from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
@@ -14,7 +13,6 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from core.access import can, find
 from core.errors import NotPermitted
-from core.identifiers import as_typed
 from core.models import Project, User
 from core.roles import Action
 from core.services.organizations import members_of
@@ -22,13 +20,16 @@ from portal.signed import absolute
 from portal.web.answers.summary import lines_of_run
 from portal.web.engine_field import engine_field
 from portal.web.forms import Form, posted, row_field
+from portal.web.health_summary import health_of
 from portal.web.outputs import results_of, text_to_copy
 from portal.web.pages import Request, organization_named, page, paged
 from portal.web.statuses import leading_runs, workspace_badge
 from portal.web.views.ordering import APPLY_METHODS
+from portal.web.workspace_filters import condition_in, matching
+from provisioning.health import bulk, conditions
 from provisioning.nocode import requests, standing
 from provisioning.runs import services as runs
-from provisioning.runs.models import Purpose, Run
+from provisioning.runs.models import FROM_A_HEALTH_CHECK, Purpose, Run
 from provisioning.workspaces import services
 from provisioning.workspaces.models import Workspace
 
@@ -71,16 +72,11 @@ def workspace_page(request: Request, template: str, workspace: Workspace, **cont
 
 def workspaces(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org)
-    listed = Workspace.objects.permitted(request.user, Action.VIEW).filter(
-        organization=organization, archived_at__isnull="deleted" not in request.GET
-    )
-    if project := request.GET.get("project"):
-        listed = listed.filter(project=project)
-    for word in as_typed(request.GET.get("q", "")).split()[:20]:
-        listed = listed.filter(Q(name__icontains=word) | Q(order__offering__title__icontains=word))
+    listed, condition = matching(request, organization), condition_in(request)
     related = ("project", "owner", "team", "order__offering__version", "configuration__module_version")
-    shown = paged(request, listed.select_related(*related).order_by("-created_at"))
+    shown = paged(request, conditions.marked(listed).select_related(*related))
     leading = leading_runs(shown)
+    acts_in_bulk = "deleted" not in request.GET and conditions.administers_in(request.user, organization)
     return page(
         request,
         "workspaces/list.html",
@@ -95,6 +91,9 @@ def workspaces(request: Request, org: str) -> HttpResponse:
             for item in shown
         ],
         projects=Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization),
+        conditions=conditions.CONDITIONS.values(),
+        condition=condition,
+        bulk_actions=bulk.fitting(condition) if acts_in_bulk else [],
     )
 
 
@@ -109,6 +108,7 @@ def workspace(request: Request, pk: str) -> HttpResponse:
         "results": results_of(request.user, workspace),
         "resources": paged(request, workspace.resources(), 50),
         "runs": list(_history(workspace)[:_RECENT_RUNS]),
+        "health": health_of(request.user, workspace),
     }
     if not workspace.is_no_code:
         block = _cloud_block(request, workspace)
@@ -151,10 +151,8 @@ def history(request: Request, pk: str) -> HttpResponse:
 
 
 def _history(workspace: Workspace) -> Any:
-    listed = Run.objects.filter(workspace=workspace).select_related(
-        "created_by", "configuration__module_version"
-    )
-    return listed.order_by("-number")
+    listed = Run.objects.filter(workspace=workspace).exclude(source=FROM_A_HEALTH_CHECK)
+    return listed.select_related("created_by", "configuration__module_version").order_by("-number")
 
 
 @require_POST

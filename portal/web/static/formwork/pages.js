@@ -50,6 +50,15 @@
     (target.querySelector("input:not([type=hidden]), select, textarea, button") ?? target).focus();
   });
 
+  // "Select all" ticks every row, and no longer holds once a row is unticked.
+  document.addEventListener("change", ({ target }) => {
+    const all = target.form?.elements.all;
+    if (!all?.dataset.ticks) return;
+    const rows = [...target.form.elements].filter((row) => row.name === all.dataset.ticks);
+    if (target === all) for (const row of rows) row.checked = all.checked;
+    else all.checked &&= target.checked;
+  });
+
   // A live run redraws itself. What the reader has unfolded stays unfolded, and news is announced.
   const unfolded = new Map();
   document.addEventListener("click", (event) => {

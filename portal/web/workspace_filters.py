@@ -1,0 +1,29 @@
+"""Which workspaces the list's address asks for."""
+
+from django.db.models import Q, QuerySet
+
+from core.identifiers import as_typed
+from core.models import Organization
+from core.roles import Action
+from portal.web.pages import Request
+from provisioning.health.conditions import CONDITIONS, Condition
+from provisioning.workspaces.models import Workspace
+
+
+def condition_in(request: Request) -> Condition | None:
+    return CONDITIONS.get(request.GET.get("condition", ""))
+
+
+def matching(request: Request, organization: Organization) -> QuerySet[Workspace]:
+    """Newest first."""
+    action = Action.ADMINISTER if "administered" in request.GET else Action.VIEW
+    listed = Workspace.objects.permitted(request.user, action).filter(
+        organization=organization, archived_at__isnull="deleted" not in request.GET
+    )
+    if project := request.GET.get("project"):
+        listed = listed.filter(project=project)
+    if condition := condition_in(request):
+        listed = listed.filter(condition.holds())
+    for word in as_typed(request.GET.get("q", "")).split()[:20]:
+        listed = listed.filter(Q(name__icontains=word) | Q(order__offering__title__icontains=word))
+    return listed.order_by("-created_at")
