@@ -12,11 +12,12 @@ from core.models import Organization, Project, Team
 from core.roles import Action
 from portal.api import gates
 from portal.api.organizations import organization_named
+from portal.api.quantities import Amount
 from portal.api.resources import Body, Link, Reference, Resource, Text
 from portal.api.routing import operation, route
 from provisioning.nocode.models import Offering
 from provisioning.runs import approving, consenting
-from provisioning.runs.guard_models import COMMENT_LENGTH, ApprovalRule, When
+from provisioning.runs.guard_models import COMMENT_LENGTH, ON_COST, ApprovalRule, When
 from provisioning.runs.models import Run
 
 _ACTION: dict[str, Any] = {"status": 202, "conflicts": True, "for_organization_tokens": False}
@@ -26,6 +27,7 @@ class RuleResource(Resource):
     type_name = "approval-rules"
     count = serializers.IntegerField()
     when = serializers.ChoiceField(When.values)
+    cost_above = Amount(allow_null=True)
     created_at = serializers.DateTimeField()
     team = Link("teams")
     project = Link("projects")
@@ -36,6 +38,7 @@ class RuleChange(Body):
     team = Reference(required=False)
     count = serializers.IntegerField(min_value=1, required=False)
     when = serializers.ChoiceField(When.values, required=False)
+    cost_above = Amount(required=False, allow_null=True, help_text="A month, for `costly` and `either`.")
 
 
 class NewRule(RuleChange):
@@ -104,7 +107,10 @@ def _save(request: Request, rule: ApprovalRule, body: dict[str, Any]) -> Approva
     if team is None:
         raise Refused("The rule's team was deleted. Name another.", field="team")
     count, when = body.get("count", rule.count), body.get("when", rule.when)
-    return approving.set_rule(request.user, rule.scope, team=team, count=count, when=when)
+    cost_above = body.get("cost_above", rule.cost_above if when in ON_COST else None)
+    return approving.set_rule(
+        request.user, rule.scope, team=team, count=count, when=when, cost_above=cost_above
+    )
 
 
 @operation("Delete an approval rule", status=204)

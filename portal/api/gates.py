@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from core.access import find
 from core.roles import Action
 from portal.api.organizations import organization_named
-from portal.api.resources import Resource
+from portal.api.resources import Link, Resource
 from portal.api.routing import operation, route
 from portal.api.run_resource import as_time
 from portal.web.answers.summary import lines_of_run
@@ -34,6 +34,7 @@ class ApprovalRequestResource(Resource):
     workspace_name = serializers.CharField(source="workspace.name")
     project_name = serializers.CharField(source="workspace.project.name")
     planned_at = serializers.DateTimeField(allow_null=True)
+    cost_estimate = Link("cost-estimates", lambda run, _: run if run.cost_detail else None)
 
     def links(self, run: Run) -> dict[str, str]:
         return {"gate": f"/api/v2/runs/{run.pk}/gate", "self-html": f"/runs/{run.pk}/"}

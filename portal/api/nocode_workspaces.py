@@ -12,6 +12,7 @@ from core.errors import Refused
 from core.identifiers import as_typed
 from core.models import Project
 from core.roles import Action
+from portal.api.quantities import End
 from portal.api.resources import Body, Link, Reference, Resource, Text
 from portal.api.routing import operation, request_key, route
 from portal.api.runs import confirm
@@ -48,6 +49,7 @@ class NewOrder(NewUpgrade):
     terraform_version = Text(100)
     execution_mode = serializers.ChoiceField(["remote"], required=False, allow_blank=True)
     agent_pool_id = Text(100)
+    auto_destroy_at = End()
     source_name = Text(255)
     source_url = Text(2000)
     project = Reference(required=False, allow_blank=True)
@@ -95,6 +97,7 @@ def order(request: Request, pk: str, body: dict[str, Any]) -> Workspace:
         variables=_variables(body),
         request_key=_key(request, is_over, deleted),
         auto_apply=body["auto_apply"],
+        expires_at=body.get("auto_destroy_at"),
         **{detail: body[detail] for detail in details if detail in body},
     ).workspace
 

@@ -60,7 +60,7 @@ class RunResource(Resource):
     confirmed_by = Link("users")
     plan = Link("plans", lambda run, _: run)
     apply = Link("applies", lambda run, _: run)
-    cost_estimate = Link("cost-estimates", lambda run, _: None)
+    cost_estimate = Link("cost-estimates", lambda run, _: run if run.cost_detail else None)
     policy_checks = Link("policy-checks", nothing, many=True)
     task_stages = Link("task-stages", lambda run, _: [run] * run.has_policy_stage, many=True)
     tf_policy_evaluations = Link("tf-policy-evaluations", nothing, many=True)

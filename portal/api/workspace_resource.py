@@ -60,6 +60,9 @@ class WorkspaceResource(Resource):
     updated_at = serializers.DateTimeField()
     auto_apply = serializers.BooleanField()
     allow_destroy_plan = serializers.BooleanField()
+    auto_destroy_at = serializers.DateTimeField(source="expires_at", allow_null=True)
+    deletion_protected = serializers.BooleanField(source="is_protected")
+    assessments_enabled = serializers.BooleanField()
     execution_mode = serializers.CharField()
     operations = serializers.SerializerMethodField()
     working_directory = serializers.CharField()
@@ -102,6 +105,7 @@ class WorkspaceResource(Resource):
         found = in_order(
             rows,
             detailed.annotate(
+                assessments_enabled=Coalesce("watch__is_enabled", False),
                 may_manage=self._may(Action.MANAGE),
                 may_administer=self._may(Action.ADMINISTER),
                 current_run_id=of_current_run("pk"),
@@ -144,7 +148,7 @@ class WorkspaceResource(Resource):
         return [tag.key for tag in tags_of(workspace, is_binding=False)]
 
     def get_actions(self, workspace: Workspace) -> dict[str, bool]:
-        return {"is-destroyable": workspace.allow_destroy_plan}
+        return {"is-destroyable": workspace.allow_destroy_plan and not workspace.is_protected}
 
     def get_permissions(self, workspace: Any) -> dict[str, bool]:
         may_manage = workspace.may_manage if workspace.is_no_code else workspace.may_administer

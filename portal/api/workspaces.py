@@ -15,9 +15,12 @@ from core.models import Organization, Project
 from core.roles import Action
 from portal.api import tags
 from portal.api.organizations import organization_named
+from portal.api.quantities import End
 from portal.api.resources import Body, Reference, Text
 from portal.api.routing import is_from_a_cli, listed, operation, route
 from portal.api.workspace_resource import WorkspaceResource, of_current_run, workspace_named, workspace_with
+from provisioning.allowances import expiry, protection
+from provisioning.health import schedule
 from provisioning.nocode.offerings import move_workspace
 from provisioning.runs import removal
 from provisioning.workspaces import engines, services, settings
@@ -52,7 +55,9 @@ class WorkspaceChange(Body):
     terraform_version = Text(100)
     vcs_repo = Unsupported(required=False)
     agent_pool_id = Unsupported(required=False)
-    auto_destroy_at = Unsupported(required=False)
+    assessments_enabled = serializers.BooleanField(required=False)
+    auto_destroy_at = End()
+    deletion_protected = serializers.BooleanField(required=False)
     auto_destroy_activity_duration = Unsupported(required=False)
     project = Reference(required=False)
     tag_bindings = tags.TagBinding(many=True, required=False)
@@ -103,6 +108,9 @@ def create(request: Request, org: str, body: dict[str, Any]) -> Workspace:
     if is_from_a_cli(request) and body.get("terraform_version") not in releases:
         # The `remote` backend asks for its own version unbidden, and cannot go on if that is refused.
         body.pop("terraform_version", None)
+    if body.get("auto_destroy_at") is None:
+        # Choosing no end leaves it to the project's rule.
+        body.pop("auto_destroy_at", None)
     with _all_or_nothing():
         workspace = services.create_workspace(
             request.user, project, name=body["name"], auto_apply=False, is_no_code=False, **told
@@ -147,6 +155,16 @@ def _change(request: Request, workspace: Workspace, body: dict[str, Any]) -> Wor
         tags.bind(actor, workspace, body["tag_bindings"], replacing=True)
     if "project" in body:
         move_workspace(actor, workspace, find(Project, actor, Action.VIEW, pk=body["project"]))
+    if (
+        "assessments_enabled" in body
+        and body["assessments_enabled"] != schedule.watch_of(workspace).is_enabled
+    ):
+        schedule.switch(actor, workspace, is_enabled=body["assessments_enabled"])
+    # After the move, so that the rule of the new project counts.
+    if body.get("auto_destroy_at", workspace.expires_at) != workspace.expires_at:
+        expiry.set_end(actor, workspace, body["auto_destroy_at"])
+    if body.get("deletion_protected", workspace.is_protected) != workspace.is_protected:
+        protection.set_protection(actor, workspace, protect=body["deletion_protected"])
     return workspace
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 from decimal import Decimal
+from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, F, Q, QuerySet, Sum
 
 from core.models import Project
 from engine.values import Values
 from provisioning.allowances.estimates import Estimate, Quote, estimate
+from provisioning.allowances.lifetimes import workspaces_in
 from provisioning.allowances.models import Cost, PriceList
 from provisioning.nocode.questions import Questionnaire
 from provisioning.runs.models import BUILDING, DESTROYING, SUCCEEDED, Run
@@ -95,11 +97,22 @@ def refresh(workspace: Workspace) -> None:
         cost.save()
 
 
-def live_in(project: Project) -> QuerySet[Workspace]:
-    return project.workspaces.filter(archived_at=None)
+def priced_in(project: Project) -> QuerySet[Workspace]:
+    """Each has `monthly`."""
+    return workspaces_in(project).annotate(monthly=F("cost__monthly"))
 
 
-def sums() -> dict[str, Count | Sum]:
+def total_of(project: Project) -> dict[str, Any]:
+    return workspaces_in(project).aggregate(**_sums())
+
+
+def by_offering(project: Project) -> list[dict[str, Any]]:
+    """The dearest first. Ordinary workspaces are together, with no offering."""
+    grouped = workspaces_in(project).values(offering=F("order__offering"), title=F("order__offering__title"))
+    return list(grouped.annotate(**_sums()).order_by("-monthly", F("title").asc(nulls_last=True)))
+
+
+def _sums() -> dict[str, Count | Sum]:
     """For a query of workspaces. An order from a price list that has applied nothing yet costs nothing."""
     has_no_price = Q(order__offering__price_list=None) | Q(cost__isnull=False, cost__monthly=None)
     return {

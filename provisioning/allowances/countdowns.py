@@ -18,6 +18,7 @@ from provisioning.allowances.lifetimes import WEEK, this_second
 from provisioning.allowances.models import Countdown
 from provisioning.runs import gate
 from provisioning.runs.models import Run, Status
+from provisioning.runs.services import stop
 from provisioning.runs.waiting import why_it_waits
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import take_turn
@@ -89,7 +90,12 @@ def _destroy(countdown: Countdown) -> None:
 def _follow(countdown: Countdown, run: Run) -> None:
     workspace = countdown.workspace
     if run.has_succeeded:
+        countdown.run = None
         _finish(workspace, is_news=False)
+    elif run.status == Status.PLANNED and not (run.auto_apply or run.confirmed_by_id):
+        # A deletion that nobody confirms would keep the workspace for ever.
+        stop(None, run)
+        _destroy(countdown)
     elif run.is_finished:
         countdown.run, countdown.look_at = None, timezone.now() + DAY
         _report(countdown, lambda: [_how_it_ended(run), _("It will be tried again in a day.")])

@@ -27,9 +27,16 @@ class Estimate:
         return sum((amount for _label, amount in self.lines if amount), self.base)
 
     @property
+    def unknown(self) -> list[str]:
+        return [label for label, amount in self.lines if amount is None]
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.unknown and self.least)
+
+    @property
     def monthly(self) -> Decimal | None:
-        is_known = all(amount is not None for _label, amount in self.lines) and self.least < TOO_MUCH
-        return self.least if is_known else None
+        return self.least if not self.unknown and self.least < TOO_MUCH else None
 
     def to_json(self) -> dict[str, Any]:
         lines = [[label, None if amount is None else plain(amount)] for label, amount in self.lines]

@@ -22,6 +22,7 @@ from provisioning.runs.models import FROM_AN_EXPIRY, Run
 from provisioning.workspaces.models import Workspace
 
 MOST_DAYS = 3650
+NUMBERS = ("default_days", "maximum_days")
 # The first reminder comes this long before the end. A rule that comes later leaves at least as long.
 WEEK = timedelta(days=7)
 
@@ -64,10 +65,6 @@ def this_second() -> datetime:
 
 def rules_for(offering: Offering, projects: list[Project]) -> list[LifetimeRule]:
     return list(LifetimeRule.objects.filter(Q(offering=offering) | Q(project__in=projects)))
-
-
-def in_project(rules: list[LifetimeRule], project_id: str) -> Lifetime | None:
-    return Lifetime.under(rule for rule in rules if rule.project_id in (None, project_id))
 
 
 def ruling(workspace: Workspace) -> Lifetime | None:

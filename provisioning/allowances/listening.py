@@ -12,7 +12,7 @@ from core.models import User
 from core.roles import Action
 from provisioning.allowances import costs, expiry, quotas
 from provisioning.allowances.models import Countdown
-from provisioning.runs.models import BUILDING, FROM_AN_EXPIRY, Purpose, Run, Status
+from provisioning.runs.models import BUILDING, Purpose, Run, Status
 from provisioning.workspaces import signals
 from provisioning.workspaces.models import Workspace
 
@@ -46,7 +46,7 @@ def _note_a_new_run(subject: Run, **_signal: Any) -> None:
 @receiver(happened, sender=Kind.RUN_MOVED)
 def _note_progress(subject: Run, **_signal: Any) -> None:
     run = subject
-    if run.source == FROM_AN_EXPIRY and run.is_finished:
+    if run.is_from_an_expiry and run.is_finished:
         Countdown.objects.filter(run=run).update(look_at=timezone.now())
     # A plan reads its variables between these two moments.
     is_planning = _builds(run) and run.status in (Status.PLANNING, Status.PLANNED)

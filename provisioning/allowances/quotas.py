@@ -32,8 +32,7 @@ class Usage:
         return self.used >= self.most
 
     @property
-    def refusal(self) -> str:
-        """`used` leaves out the workspace that is refused."""
+    def sentence(self) -> str:
         facts = {"name": self.holder, "used": self.used, "most": self.most}
         if isinstance(self.holder, Project):
             limit = _("The project %(name)s may have %(most)d of this item, and has %(used)d.")
@@ -41,7 +40,13 @@ class Usage:
             limit = _("The team %(name)s and its members may have %(most)d of this item, and have %(used)d.")
         else:
             limit = _("%(name)s may have %(most)d of this item, and has %(used)d.")
-        return f"{limit % facts} {_('Delete one first, or ask an admin for a higher quota.')}"
+        return limit % facts
+
+    @property
+    def refusal(self) -> str:
+        """`used` leaves out the workspace that is refused."""
+        advice = _("Delete one first, or ask an admin for a higher quota.")
+        return f"{self.sentence} {advice if self.used and self.most else _('Ask an admin for a quota.')}"
 
 
 def holders(owner: User, team: Team | None, projects: Iterable[Project], offering: Offering) -> list[Holder]:

@@ -243,6 +243,10 @@ class Run(Record):
         return not (self.plan_only or self.refresh_only or self.targets)
 
     @property
+    def is_from_an_expiry(self) -> bool:
+        return self.source == FROM_AN_EXPIRY
+
+    @property
     def is_saved_plan(self) -> bool:
         return self.save_plan and self.status == Status.PLANNED and self.confirmed_by_id is None
 

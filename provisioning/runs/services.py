@@ -18,7 +18,7 @@ from engine.values import Values
 from provisioning.runs import data_loss
 from provisioning.runs.gate import apply_if_clear, consent_notice, obstacles
 from provisioning.runs.guard_models import COMMENT_LENGTH
-from provisioning.runs.models import DESTROYING, FROM_AN_EXPIRY, QUEUED, RUNNING, Purpose, Run, Status
+from provisioning.runs.models import DESTROYING, QUEUED, RUNNING, Purpose, Run, Status
 from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 from provisioning.workspaces.services import require_live, require_unprotected, take_turn
@@ -134,7 +134,7 @@ def _enqueue(
 
 
 def action_to_decide(run: Run) -> Action:
-    is_for_admins = run.purpose in (Purpose.DESTROY, Purpose.IMPORT) or run.source == FROM_AN_EXPIRY
+    is_for_admins = run.purpose in (Purpose.DESTROY, Purpose.IMPORT) or run.is_from_an_expiry
     return Action.ADMINISTER if is_for_admins else Action.DECIDE
 
 
@@ -162,7 +162,7 @@ def discard(actor: User, run: Run) -> None:
 
 
 def action_to_cancel(run: Run) -> Action:
-    is_for_admins = run.purpose == Purpose.IMPORT or run.source == FROM_AN_EXPIRY
+    is_for_admins = run.purpose == Purpose.IMPORT or run.is_from_an_expiry
     return Action.ADMINISTER if is_for_admins else Action.MANAGE
 
 

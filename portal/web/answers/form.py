@@ -68,6 +68,10 @@ class AnswerForm:
         """The answers that could be read."""
         return self._reading[0]
 
+    @property
+    def unreadable(self) -> set[str]:
+        return set(map(_name_at, self._reading[1]))
+
     def is_readable(self) -> bool:
         """Collect the faults that need no engine."""
         hidden = self.questionnaire.hidden(self.given)
@@ -79,7 +83,7 @@ class AnswerForm:
     def check(self) -> bool:
         """Ask the engine too, and collect every fault."""
         self.is_readable()
-        self.add_faults(self.questionnaire.judge(self.given, set(map(_name_at, self._reading[1]))).faults)
+        self.add_faults(self.questionnaire.judge(self.given, self.unreadable).faults)
         return not self.faults and not self.other_faults
 
     def add_faults(self, faults: dict[str, str]) -> None:

@@ -1,3 +1,3 @@
-from django.urls import URLPattern
+from portal.web.views import costs, lifetimes, quotas
 
-routes: list[URLPattern] = []
+routes = [*lifetimes.routes, *quotas.routes, *costs.routes]

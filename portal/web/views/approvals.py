@@ -16,8 +16,10 @@ from core.access import find
 from core.errors import Refused
 from core.models import Organization, Project
 from core.roles import Action
+from portal.web.amounts import AmountField
 from portal.web.forms import Form, posted, row_field, text_area
 from portal.web.pages import Request, organization_named, page, paged
+from provisioning.allowances.prices import currency_of
 from provisioning.nocode import support
 from provisioning.nocode.models import Offering
 from provisioning.runs import approving, consenting, policy_decisions
@@ -43,7 +45,17 @@ class RuleForm(Form):
     )
 
     def __init__(self, data: Any, organization: Organization, rule: ApprovalRule | None = None) -> None:
-        super().__init__(data, initial=rule and {"team": rule.team, "count": rule.count, "when": rule.when})
+        shown = ("team", "count", "when", "cost_above")
+        super().__init__(data, initial=rule and {name: getattr(rule, name) for name in shown})
+        self.currency = currency_of(organization)
+        self.fields["cost_above"] = AmountField(
+            _("Above this amount a month (%(currency)s)") % {"currency": self.currency},
+            help_text=_(
+                "Only for a rule about the estimate. A plan whose cost is not known needs approval too."
+            ),
+            currency=self.currency,
+            required=False,
+        )
         self.choose_from(team=organization.teams.all())
         if rule:
             del self.fields["scope"]
@@ -117,7 +129,12 @@ def rules(request: Request, org: str) -> HttpResponse:
             messages.success(request, _("Saved."))
             return redirect("approval_rules", organization.name)
     listed = organization.approval_rules.select_related("project", "module__offering", "team")
-    context = {"rules": listed, "form": form, "has_teams": organization.teams.exists()}
+    context = {
+        "rules": listed,
+        "form": form,
+        "currency": form.currency,
+        "has_teams": organization.teams.exists(),
+    }
     return page(request, "approvals/rules.html", organization, **context)
 
 

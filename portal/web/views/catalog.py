@@ -8,8 +8,10 @@ from core.identifiers import as_typed
 from core.models import Project
 from core.roles import Action
 from portal.web.markup import brief, readme_in_two
+from portal.web.order_terms import terms_for
 from portal.web.outputs import arranged
 from portal.web.pages import Request, organization_named, page, paged
+from provisioning.allowances.estimates import price_list_of
 from provisioning.nocode.models import Offering
 from registry.models import content_of
 
@@ -60,6 +62,8 @@ def item(request: Request, pk: str) -> HttpResponse:
         results=[
             (label, described[name]) for name, label in arranged(list(described), offering.outputs).items()
         ],
+        terms=terms_for(request.user, offering, None),
+        prices=price_list_of(offering),
         can_order=can(request.user, Action.ORDER, offering),
         is_admin=can(request.user, Action.ADMINISTER, offering),
     )

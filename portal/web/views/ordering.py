@@ -1,10 +1,11 @@
 """Order, change and upgrade: fill in the form, check the answers, submit."""
 
+from functools import cached_property, partial
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -15,9 +16,11 @@ from core.roles import Action
 from engine.values import Values
 from portal.web.answers.journey import Journey
 from portal.web.forms import Form, row_field
+from portal.web.order_terms import Terms, quote_for, terms_for
 from portal.web.pages import Request
 from portal.web.reason_field import add_reason_field
 from portal.web.statuses import causes_of
+from provisioning.allowances.estimates import Quote
 from provisioning.nocode import requests, standing
 from provisioning.nocode.differences import differences
 from provisioning.nocode.models import Offering
@@ -68,6 +71,7 @@ class OrderForm(_Details):
 
     def __init__(self, data: Any, actor: User, offering: Offering) -> None:
         super().__init__(data)
+        self.actor, self.offering = actor, offering
         self.organization: Organization = offering.organization
         projects, teams = offering.projects_open_to(actor), actor.teams.filter(organization=self.organization)
         self.projects = list(projects)
@@ -82,9 +86,21 @@ class OrderForm(_Details):
         add_reason_field(self, offering, self.projects, may_destroy=False)
 
     @property
+    def chosen_project(self) -> Project | None:
+        chosen = (item for item in self.projects if item.pk == self.data.get("project"))
+        return next(chosen, self.initial.get("project"))
+
+    @property
     def likely_project(self) -> Project:
-        """The chosen project or, until there is one, the first."""
-        return next((item for item in self.projects if item.pk == self.data.get("project")), self.projects[0])
+        return self.chosen_project or self.projects[0]
+
+    @cached_property
+    def terms(self) -> Terms:
+        return terms_for(self.actor, self.offering, self.chosen_project)
+
+    def clean(self) -> None:
+        for refusal in self.terms.refusals:
+            self.add_error(None, refusal)
 
     def clean_name(self) -> str:
         try:
@@ -112,8 +128,17 @@ def order(request: Request, pk: str) -> HttpResponse:
             extras=_with_reason(details),
         )
 
+    if journey.pressed == "terms":
+        return render(request, "allowances/terms.html", {"terms": details.terms})
     answers = journey.answer_form(standing.order_questions(offering, details.likely_project))
-    return journey.step(answers, details, submit, offering=offering)
+    quote = partial(quote_for, offering, answers)
+    if journey.pressed == "estimate":
+        return _estimate(request, quote())
+    return journey.step(answers, details, submit, offering=offering, quote=quote)
+
+
+def _estimate(request: Request, quote: Quote | None) -> HttpResponse:
+    return render(request, "allowances/estimate.html", {"quote": quote}) if quote else HttpResponse()
 
 
 def change(request: Request, pk: str) -> HttpResponse:
@@ -156,6 +181,9 @@ def _amend(
         ]
         context["explanations"] = explanations_of(retrying)
     answers = journey.answer_form(questionnaire, start)
+    if journey.pressed == "estimate":
+        return _estimate(request, quote_for(offering, answers))
+    context["quote"] = partial(quote_for, offering, answers)
     if purpose == Purpose.UPGRADE and workspace.configuration:
         applied = workspace.configuration.published
         context |= {

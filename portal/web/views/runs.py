@@ -14,6 +14,7 @@ from portal.web.outputs import results_of
 from portal.web.pages import Request, page, paged
 from portal.web.run_guards import guards_of
 from portal.web.statuses import causes_of, run_headline
+from provisioning.allowances.costs import quote_of
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import ordinary, services
@@ -36,7 +37,8 @@ def run(request: Request, pk: str) -> HttpResponse:
         **{progress: Count("pk", filter=Q(progress=progress)) for progress in ("working", "done", "failed")},
     )
     replies = list(run.help_requests.values_list("replied_at"))
-    news = (run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies)
+    quote = quote_of(run)
+    news = (run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies, quote)
     moment = str(zlib.crc32(repr(news).encode()))
     if request.htmx and request.GET.get("seen") == moment:
         return HttpResponse(status=204)
@@ -58,6 +60,7 @@ def run(request: Request, pk: str) -> HttpResponse:
         causes=causes_of(run),
         results=results_of(request.user, workspace) if is_current else None,
         lines=_lines_of(run),
+        quote=quote,
         engine=title_of(run.engine),
         is_admin=can(request.user, Action.ADMINISTER, run),
         is_stopping=run.status in RUNNING and run.stop_requested_at and not run.kill_requested_at,

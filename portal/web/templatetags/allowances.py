@@ -1,0 +1,36 @@
+from typing import Any
+
+from django import template
+
+from core.access import can
+from core.models import User
+from provisioning.allowances import costs, expiry, prices, protection
+from provisioning.allowances.outlook import Outlook
+from provisioning.runs.money import written
+from provisioning.workspaces.models import Workspace
+
+register = template.Library()
+register.filter("money", written)
+register.simple_tag(costs.quote_of)
+register.simple_tag(prices.currency_of)
+
+
+@register.simple_tag
+def outlook_of(workspace: Workspace) -> Outlook:
+    return Outlook(workspace)
+
+
+@register.simple_tag
+def may_keep(user: User, workspace: Workspace) -> bool:
+    return can(user, expiry.action_to_keep(workspace), workspace)
+
+
+@register.inclusion_tag("allowances/protection.html", takes_context=True)
+def protection_switch(context: template.Context, workspace: Workspace) -> dict[str, Any]:
+    """For someone who may keep the workspace: the button, or why there is none."""
+    rank = protection.rank_of(context["request"].user, workspace)
+    return {
+        "workspace": workspace,
+        "objection": protection.objection(rank, workspace, protect=not workspace.is_protected),
+        "csrf_token": context.get("csrf_token"),
+    }
