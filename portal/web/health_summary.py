@@ -39,7 +39,9 @@ class Health:
 
     @property
     def changes(self) -> list[OutsideChange]:
-        return list(map(in_words, self.assessment.drift)) if self.assessment else []
+        """Those with a caution come first, since a notice shows only a few."""
+        drift = self.assessment.drift if self.assessment else []
+        return sorted(map(in_words, drift), key=lambda change: not change.caution)
 
 
 def health_of(reader: User, workspace: Workspace) -> Health | None:

@@ -89,7 +89,7 @@ _ALL = [
         _("Expiring"),
         _("Due to be deleted within 7 days, or overdue."),
         "act",
-        lambda: Q(expires_at__lte=timezone.now() + EXPIRING_WITHIN),
+        lambda: Q(expires_at__lte=timezone.now() + EXPIRING_WITHIN, is_protected=False),
         ("extend",),
     ),
     Condition("outdated", _("Outdated"), _("Not on the version on offer."), "info", _outdated, ("check",)),

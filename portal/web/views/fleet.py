@@ -8,11 +8,10 @@ from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
+from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
-from django.views.decorators.http import require_POST
 
 from core.access import can
 from core.errors import Refused
@@ -88,11 +87,13 @@ def set_schedule(request: Request, org: str) -> HttpResponse:
     return page(request, "health/schedule.html", organization, form=form)
 
 
-@require_POST
 def in_bulk(request: Request, org: str) -> HttpResponse:
     """The address carries the list's filters. The first POST asks, and the second acts."""
     organization = organization_named(request, org)
     conditions.require_an_admin(request.user, organization)
+    if request.method != "POST":
+        # Switching the language comes back this way.
+        return redirect(reverse("workspaces", args=[organization.name], query=request.GET))
     ids = [pk for pk in request.POST.getlist("workspace") if "\0" not in pk]
     if (action := bulk.ACTIONS.get(request.POST.get("action", ""))) is None:
         raise Refused(_("Choose what to do with them."))

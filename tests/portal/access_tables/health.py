@@ -15,7 +15,6 @@ ROUTES = {
         PROJECT_ADMINS,
         "organization",
         lambda targets: {"action": "lock", "workspace": targets["workspace"].pk, "confirmed": "true"},
-        methods="POST",
     ),
     "GET api_current_assessment": Call(WATCHERS, "workspace"),
     "GET api_assessment": Call(WATCHERS, "assessment"),

@@ -41,9 +41,9 @@ def test_the_owner_reads_what_was_found_and_only_those_who_may_act_get_buttons(c
 
     overview = owner.opens("workspace", workspace)
     assert texts(overview, "#drift li") == [
-        "PostgreSQL role “sales_owner” Connection limit was changed from “20” to “1”.",
         "PostgreSQL database “<b>sales</b>” It was deleted. "
         "Restoring creates a new one. It does not bring back what the old one held.",
+        "PostgreSQL role “sales_owner” Connection limit was changed from “20” to “1”.",
     ]
     assert texts(overview, "#failures li") == ["The disk is nearly full."]
     details = viewer.opens("workspace_health", workspace)

@@ -32,12 +32,13 @@ def test_each_condition_holds_only_its_workspaces_and_its_action_deals_with_them
     soon = timezone.now().replace(microsecond=0) + timedelta(days=6)
     expiry.set_end(cast.owner, built(cast, "expiring"), soon)
     expiry.set_end(cast.owner, built(cast, "lasting"), soon + timedelta(days=2))
+    Workspace.objects.filter(pk=built(cast, "protected").pk).update(expires_at=soon, is_protected=True)
     new_workspace(Api(cast.owner))
 
     fleet = conditions.fleet_of(cast.project_admin, cast.organization)
     found = {name: fleet.filter(one.holds()) for name, one in conditions.CONDITIONS.items()}
     assert {name: list(map(str, rows)) for name, rows in found.items()} == {name: [name] for name in found}
-    assert conditions.counts_in(fleet) == dict.fromkeys(found, 1) | {"total": 10, "assessed": 3}
+    assert conditions.counts_in(fleet) == dict.fromkeys(found, 1) | {"total": 11, "assessed": 3}
 
     def carry_out(action, *workspaces, **options):
         ids = [workspace.pk for workspace in workspaces]
