@@ -19,5 +19,5 @@ class End(serializers.DateTimeField):
     def __init__(self) -> None:
         super().__init__(required=False, allow_null=True)
 
-    def to_internal_value(self, value: Any) -> datetime | None:  # type: ignore[override]
+    def to_internal_value(self, value: Any) -> datetime | None:
         return None if value == "" else super().to_internal_value(value).replace(microsecond=0)

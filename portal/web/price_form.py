@@ -39,9 +39,9 @@ class PriceForm(Form):
         prices = price_list_of(offering)
         self.stored: dict[str, Any] = prices.inputs if prices else {}
         self.initial["currency"] = currency_of(offering.organization)
-        self.currency = as_typed(self.data.get("currency", "")).upper() or self.initial["currency"]
+        self.typed_currency = as_typed(self.data.get("currency", "")).upper() or self.initial["currency"]
         self.fields["base"] = AmountField(
-            _("Base price for a month"), currency=self.currency, initial=prices.base if prices else 0
+            _("Base price for a month"), currency=self.typed_currency, initial=prices.base if prices else 0
         )
         # Fixed inputs have prices too.
         asked = {
@@ -72,7 +72,7 @@ class PriceForm(Form):
 
     def _add_fields(self, item: Priceable) -> None:
         stored = self.stored.get(item.name, {})
-        common: dict[str, Any] = {"currency": self.currency, "required": False}
+        common: dict[str, Any] = {"currency": self.typed_currency, "required": False}
         if item.is_number:
             self.fields[field_for(item.name)] = AmountField(
                 _("For each unit"), places=UNIT_PLACES, initial=stored.get("per_unit"), **common

@@ -108,8 +108,9 @@ def total_of(project: Project) -> dict[str, Any]:
 
 def by_offering(project: Project) -> list[dict[str, Any]]:
     """The dearest first. Ordinary workspaces are together, with no offering."""
-    grouped = workspaces_in(project).values(offering=F("order__offering"), title=F("order__offering__title"))
-    return list(grouped.annotate(**_sums()).order_by("-monthly", F("title").asc(nulls_last=True)))
+    named = {"offering": F("order__offering"), "title": F("order__offering__title")}
+    grouped: QuerySet[Any, Any] = workspaces_in(project).values(**named)
+    return list(grouped.annotate(**_sums()).order_by(F("monthly").desc(), F("title").asc(nulls_last=True)))
 
 
 def _sums() -> dict[str, Count | Sum]:

@@ -77,7 +77,9 @@ def estimate(
     winners = sorted(variables.variables, key=lambda variable: variable.key == input_of(variable))
     given = {input_of(variable): variable for variable in winners}
     lines = []
-    for name, price in prices.inputs.items():
+    # In the module's order, since PostgreSQL does not keep that of the stored keys.
+    for name in filter(prices.inputs.get, schema.inputs | prices.inputs):
+        price = prices.inputs[name]
         declared, variable = schema.inputs.get(name), given.get(name)
         is_unset = variable is None and (declared is None or declared.required)
         if declared is None or is_unset or name in unknown or is_secret(declared):

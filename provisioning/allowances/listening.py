@@ -18,10 +18,10 @@ from provisioning.workspaces.models import Workspace
 
 
 @receiver(signals.created)
-def _admit(workspace: Workspace, expires_at: datetime | None, **_signal: Any) -> None:
+def _admit(actor: User, workspace: Workspace, expires_at: datetime | None, **_signal: Any) -> None:
     expiry.begin(workspace, expires_at)
     if workspace.is_no_code:
-        quotas.require_room(workspace)
+        quotas.require_room(actor, workspace)
 
 
 @receiver(signals.placed)
@@ -30,7 +30,7 @@ def _follow(actor: User, workspace: Workspace, before: Workspace, **_signal: Any
         expiry.follow_move(actor, workspace, before)
     # No quota stands in the way of finding a home for a leaver's workspaces.
     if workspace.is_no_code and not can(actor, Action.ADMINISTER, workspace.organization):
-        quotas.require_room(workspace, before)
+        quotas.require_room(actor, workspace, before)
 
 
 @receiver(happened, sender=Kind.RUN_CREATED)

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 
+from django.db.models import F
 from django.utils import timezone
 from django.utils.translation import get_language
 
@@ -44,7 +45,7 @@ class Outlook:
         """Why it is still there after its end, in the reader's language."""
         if not self.has_expired:
             return []
-        countdown = Countdown.objects.filter(workspace=self.workspace, ends_at=self.workspace.expires_at)
+        countdown = Countdown.objects.filter(workspace=self.workspace, ends_at=F("workspace__expires_at"))
         said = countdown.values_list("trouble", flat=True).first() or {}
         return said.get(get_language()) or said.get("en", [])
 

@@ -26,6 +26,7 @@ class Usage:
     holder: Holder
     used: int
     most: int
+    is_the_readers: bool = False
 
     @property
     def is_full(self) -> bool:
@@ -38,6 +39,8 @@ class Usage:
             limit = _("The project %(name)s may have %(most)d of this item, and has %(used)d.")
         elif isinstance(self.holder, Team):
             limit = _("The team %(name)s and its members may have %(most)d of this item, and have %(used)d.")
+        elif self.is_the_readers:
+            limit = _("You may have %(most)d of this item, and have %(used)d.")
         else:
             limit = _("%(name)s may have %(most)d of this item, and has %(used)d.")
         return limit % facts
@@ -55,7 +58,9 @@ def holders(owner: User, team: Team | None, projects: Iterable[Project], offerin
     return [owner, *Team.objects.filter(own, organization__modules=offering.module_id), *projects]
 
 
-def usages(quotas: Iterable[Quota], counted: QuerySet[Workspace], among: list[Holder]) -> list[Usage]:
+def usages(
+    reader: User, quotas: Iterable[Quota], counted: QuerySet[Workspace], among: list[Holder]
+) -> list[Usage]:
     limits = {quota.team_id or quota.project_id or quota.per: quota.most for quota in quotas}
     found = []
     for holder in among:
@@ -66,7 +71,7 @@ def usages(quotas: Iterable[Quota], counted: QuerySet[Workspace], among: list[Ho
         else:
             per, held = Per.PERSON, Q(owner=holder)
         if (most := limits.get(holder.pk, limits.get(per))) is not None:
-            found.append(Usage(holder, counted.filter(held).count(), most))
+            found.append(Usage(holder, counted.filter(held).count(), most, holder == reader))
     return found
 
 
@@ -78,10 +83,12 @@ def _live(offering: Offering) -> QuerySet[Workspace]:
 def usages_for(person: User, offering: Offering, projects: Iterable[Project]) -> list[Usage]:
     """What an order of hers would count against. It holds nothing, so the order itself checks again."""
     quotas = list(offering.quotas.all())
-    return usages(quotas, _live(offering), holders(person, None, projects, offering)) if quotas else []
+    return (
+        usages(person, quotas, _live(offering), holders(person, None, projects, offering)) if quotas else []
+    )
 
 
-def require_room(workspace: Workspace, before: Workspace | None = None) -> None:
+def require_room(actor: User, workspace: Workspace, before: Workspace | None = None) -> None:
     """For one that has just been stored, or has come from `before`. Orders of one offering go in turn."""
     offering = workspace.order.offering
     if not (quotas := list(offering.quotas.select_for_update())):
@@ -89,7 +96,7 @@ def require_room(workspace: Workspace, before: Workspace | None = None) -> None:
     among = holders(workspace.owner, workspace.team, [workspace.project], offering)
     earlier = holders(before.owner, before.team, [before.project], offering) if before else []
     others = _live(offering).exclude(pk=workspace.pk)
-    for usage in usages(quotas, others, [holder for holder in among if holder not in earlier]):
+    for usage in usages(actor, quotas, others, [holder for holder in among if holder not in earlier]):
         if usage.is_full:
             raise Refused(usage.refusal)
 

@@ -130,9 +130,9 @@ def test_a_costly_order_is_approved_extended_and_destroyed_at_its_end(portal, tr
 
     tenant = _signed_in_as(portal, new_page, "tenant")
     start_order(tenant, "Sandbox", "experiment")
-    expect(tenant.locator("#terms")).to_contain_text("may have 3 of this item, and has 2")
+    expect(tenant.locator("#terms")).to_contain_text("You may have 3 of this item, and have 2")
     expect(tenant.locator("#estimate")).to_contain_text("17.50 USD a month")
-    tenant.get_by_label("large").check()
+    field(tenant, "size").select_option("large")
     field(tenant, "disk").fill("１００")
     expect(tenant.locator("#estimate")).to_contain_text("75 USD a month")
     look(tenant, "allowances-order")

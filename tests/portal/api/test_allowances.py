@@ -23,6 +23,7 @@ from tests.support.allowances import (
 )
 from tests.support.api import Api, document
 from tests.support.ordinary import new_workspace, push, run_body, start, state_file, upload
+from tests.support.pages import Person, text
 from tests.support.scripting import newest_run, order_of, var
 
 
@@ -70,6 +71,7 @@ def test_an_ordinary_workspace_is_emptied_at_its_end_and_its_next_apply_starts_a
     assert days_left(workspace) == 10
     push(api, workspace.pk, state_file(resources=1))
     configuration = upload(api, workspace.pk)
+    assert "Extend" in text(Person(cast.project_admin).opens("workspace", workspace), "#lifetime")
     run_out(time_machine, workspace)
     assert destroyed(expiry_runs()[0]).purpose == Purpose.DESTROY
     let_pass(time_machine, 0)

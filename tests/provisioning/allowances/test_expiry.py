@@ -148,6 +148,17 @@ def test_an_order_that_built_nothing_is_archived_without_a_run(cast, workspace, 
     assert [run.workspace for run in expiry_runs()] == [workspace]
 
 
+def test_an_answer_that_is_never_kept_is_reported_until_an_admin_supplies_it(cast, time_machine):
+    cast.offer('variable "token" {\n  type = string\n  ephemeral = true\n}\n')
+    set_lifetime(cast)
+    workspace = built(cast.order({"token": "once"}))
+    run_out(time_machine, workspace)
+    assert "an answer that is never kept (token)" in Outlook(again(workspace)).trouble[0]
+    cast.curate(variables={"token": {"fixed": "always"}})
+    let_pass(time_machine, 0.01)
+    assert [(run.answers, run.secret_answers) for run in expiry_runs()] == [({"token": "always"}, ["token"])]
+
+
 def test_the_shorter_rule_counts_and_only_an_admin_moves_out_of_it(cast, workspace):
     free = projects.save_project(cast.owner, Project(organization=cast.organization), name="Free")
     projects.grant_role(cast.owner, free, cast.project_admin, Role.ADMIN)

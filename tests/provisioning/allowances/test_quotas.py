@@ -21,7 +21,7 @@ def _offered(cast):
 def test_a_failed_order_counts_until_it_is_deleted(cast):
     set_quota(cast.owner, cast.offering, per="person", most=1)
     failed = end(Status.ERRORED, cast.order())
-    with pytest.raises(Refused, match=r"requester@\S+ may have 1 of this item, and has 1\. Delete"):
+    with pytest.raises(Refused, match=r"You may have 1 of this item, and have 1\. Delete"):
         cast.order(name="second")
     cast.order(name="other", by=cast.colleague)
     assert Workspace.objects.count() == 2
