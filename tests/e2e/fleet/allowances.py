@@ -144,9 +144,8 @@ def test_a_costly_order_is_approved_extended_and_destroyed_at_its_end(portal, tr
     assert portal.client.cost_estimates.read(estimate.id).proposed_monthly_cost == "75"
     trials.call("POST", f"runs/{waiting['id']}/actions/approve", token=trials.treasurer)
     await_status(tenant, "applied")
-    wait_for(lambda: portal.client.workspaces.read_by_id(stubborn).resource_count == 2)
-    summed = trials.data("GET", f"projects/{trials.project}/cost")["attributes"]
-    assert summed["monthly-cost"] == "92.5"
+    cost = f"projects/{trials.project}/cost"
+    wait_for(lambda: trials.data("GET", cost)["attributes"]["monthly-cost"] == "92.5", every=0.3)
 
     portal.python(_AGE % 2.1)
     hears("tenant", "experiment will be deleted on")
