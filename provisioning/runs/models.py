@@ -121,7 +121,8 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
 
     def unfinished(self) -> Self:
-        return self.exclude(status__in=FINISHED)
+        """Without health checks, which nothing waits for."""
+        return self.exclude(status__in=FINISHED).exclude(source=FROM_A_HEALTH_CHECK)
 
     def due_for_a_policy_check(self) -> Self:
         return self.filter(status=Status.PLANNED, policy_check_due_at__lte=timezone.now())

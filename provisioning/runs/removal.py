@@ -29,7 +29,7 @@ def clear_the_way(actor: User, workspace: Workspace) -> None:
         raise Refused(lock_notice(workspace))
     if workspace.held_by_run:
         raise Refused(hold_notice())
-    if workspace.runs.filter(status__in=RUNNING).exists():
+    if workspace.runs.unfinished().filter(status__in=RUNNING).exists():
         raise Refused(_("A run is in progress. Let it finish, or cancel it, before you delete."))
     for waiting in workspace.runs.unfinished().order_by("-number"):
         cancel(actor, waiting)
