@@ -85,6 +85,18 @@ def with_serial(content: bytes, serial: int) -> bytes:
     return values.dumps(values.loads(content) | {"serial": serial}, indent=2).encode(errors="replace")
 
 
+def outputs_only(outputs: dict[str, Output], *, serial: int, lineage: str) -> bytes:
+    """A state file that tells nothing of any resource."""
+    state = {"version": _FORMAT, "serial": serial, "lineage": lineage, "outputs": outputs, "resources": []}
+    return values.dumps(state).encode(errors="replace")
+
+
+def secrets_among(outputs: dict[str, Output], known: list[str]) -> list[Any]:
+    """Each sensitive value whole, and the known secrets that are part of one, like a password in a URL."""
+    sensitive = [output["value"] for output in outputs.values() if output["sensitive"]]
+    return [*sensitive, *Masker(known).secrets_in(values.dumps(sensitive).encode(errors="replace"))]
+
+
 def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:
     address = ".".join(filter(None, (resource.get("module"), resource["type"], resource["name"])))
     return f"{address}[{values.dumps(instance['index_key'])}]" if "index_key" in instance else address

@@ -92,6 +92,7 @@ INSTALLED_APPS = [
     "provisioning.runs",
     "provisioning.nocode",
     "provisioning.allowances",
+    "provisioning.chains",
     "provisioning.health",
     "provisioning.rollouts",
     "provisioning.triggers",

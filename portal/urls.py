@@ -2,7 +2,18 @@ from django.urls import include, path, re_path
 
 from portal.api import documentation, registry_keys
 from portal.api.urls import unknown
-from portal.protocols import health, login, metrics, modules, oidc, providers, run_logs, state, uploads
+from portal.protocols import (
+    health,
+    login,
+    metrics,
+    modules,
+    oidc,
+    providers,
+    run_logs,
+    shared_outputs,
+    state,
+    uploads,
+)
 from portal.protocols.discovery import discovery
 
 urlpatterns = [
@@ -12,6 +23,7 @@ urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("metrics", metrics.metrics, name="metrics"),
     path("state/<run_id>", state.state, name="state_backend"),
+    *shared_outputs.routes,
     *oidc.routes,
     *modules.routes,
     *providers.routes,

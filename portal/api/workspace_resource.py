@@ -12,7 +12,8 @@ from core.models import User
 from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.outputs import current_outputs
-from portal.api.resources import Constant, Link, Resource, in_order, nothing
+from portal.api.resources import Constant, Link, Resource, in_order
+from provisioning.chains.sharing import prefetch_shares
 from provisioning.nocode.standing import upgrade_on_offer
 from provisioning.runs.models import Run
 from provisioning.workspaces.models import ExecutionMode, StateVersion, Tag, Workspace
@@ -96,7 +97,7 @@ class WorkspaceResource(Resource):
     tag_bindings = Link("tag-bindings", _bindings, many=True)
     effective_tag_bindings = Link("effective-tag-bindings", _bindings, many=True)
     readme = Link("workspace-readme", lambda row, _: None)
-    remote_state_consumers = Link("workspaces", nothing, many=True)
+    remote_state_consumers = Link("workspaces", lambda row, _: [s.consumer for s in row.shares], many=True)
 
     def loaded(self, rows: list[Any]) -> list[Any]:
         state = StateVersion.objects.filter(workspace=OuterRef("pk"), is_set_aside=False).order_by("-number")
@@ -114,6 +115,7 @@ class WorkspaceResource(Resource):
                 resource_count=Coalesce(Subquery(state.values("resource_count")[:1]), 0),
             ),
         )
+        prefetch_shares(self.actor, found)
         for row in found:
             row.current_state_version_id = row.state_id if row.may_administer else None
         return found

@@ -21,6 +21,7 @@ from portal.cli import tls
 from portal.cli.chores import keep_doing
 from portal.cli.housekeeping import Housekeeper
 from provisioning.allowances import chores as allowances
+from provisioning.chains import starting as run_triggers
 from provisioning.health import chores as health
 from provisioning.identity import keys
 from provisioning.rollouts import chores as rollouts
@@ -88,7 +89,7 @@ def worker(workers: int) -> None:
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Courier().start()
-    for chore in (allowances.tend, health.tend, rollouts.tend):
+    for chore in (allowances.tend, run_triggers.tend, health.tend, rollouts.tend):
         keep_doing(chore)
     while True:
         with riding_out_an_outage():

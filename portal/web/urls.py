@@ -8,6 +8,7 @@ from portal.web.views import (
     approvals,
     audit,
     catalog,
+    chains,
     deleting,
     health,
     identity,
@@ -138,6 +139,7 @@ urlpatterns = [
     *audit.routes,
     # Day two
     *allowances.routes,
+    *chains.routes,
     *health.routes,
     *rollouts.routes,
     # System

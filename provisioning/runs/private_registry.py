@@ -1,4 +1,4 @@
-"""How a run installs its organization's private modules and providers with no set-up."""
+"""How a run gets its organization's private modules and providers, and reads outputs, with no set-up."""
 
 import re
 from urllib.parse import urlsplit
@@ -11,6 +11,7 @@ from provisioning.runs.queue import Claim, run_with_token
 
 # In HCP Terraform too, it means whichever installation carries out the run.
 GENERIC_HOST = "localterraform.com"
+SHARED_OUTPUTS_PATH = "state/shared/"
 # The engines refuse other names, such as wildcards, IPv6 addresses and punycode.
 _LABEL = re.compile(r"(?!..--)[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
@@ -19,6 +20,8 @@ def registry_for(claim: Claim) -> PrivateRegistry:
     services = {
         f"{kind}.v1": f"{settings.INTERNAL_URL}/api/registry/v1/{kind}/" for kind in ("modules", "providers")
     }
+    # The `remote` backend looks for one or the other.
+    services |= dict.fromkeys(["tfe.v2.1", "state.v2"], f"{settings.INTERNAL_URL}/{SHARED_OUTPUTS_PATH}")
     return PrivateRegistry(own_hosts(), services, f"{claim.run.pk}:{claim.token}")
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.dispatch import Signal
+
 from engine.errors import ModuleError
 from engine.masking import Masker
 from engine.modules import constants
@@ -15,6 +17,9 @@ from provisioning.variables.models import Category
 from provisioning.variables.precedence import Effective, effective
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
+
+# With `run`. Each receiver returns more values that the run may come across and must hide.
+gathering_secrets = Signal()
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ def inputs_of(run: Run) -> Inputs:
     given = {name: value for name, value in ranked.items() if run.configuration.declares(name)}
     hidden = [given.get(name, item.default) for name, item in declared.items() if item.sensitive]
     hidden += variables.overridden_secrets
+    hidden += [secrets for _receiver, secrets in gathering_secrets.send(Run, run=run)]
     # A secret that has been replaced is still in state, and so in the next plan.
     state = workspace.current_state()
     return Inputs(

@@ -1,0 +1,82 @@
+"""As much of the API as `terraform_remote_state` asks of a `remote` backend, for a running phase's token."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import path, reverse
+from django.views.decorators.http import require_GET
+
+from portal.api.envelope import MEDIA_TYPE, error
+from provisioning.chains import reading
+from provisioning.runs.models import Run
+from provisioning.runs.private_registry import SHARED_OUTPUTS_PATH, run_with_registry_token
+
+# The same whether or not it exists. After a 404 the engine would try to create the workspace.
+_NOT_SHARED = (
+    "No workspace of this name shares its outputs with “%s”. "
+    "Check the name, or ask an admin of that workspace to share them under Dependencies, then run again."
+)
+
+
+def _for_a_run(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @login_not_required
+    @require_GET
+    @wraps(view)
+    def with_the_run(request: HttpRequest, **arguments: str) -> HttpResponse:
+        run = run_with_registry_token(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        return view(run, **arguments) if run else _refusal(401, "This takes the token of a running phase.")
+
+    return with_the_run
+
+
+@_for_a_run
+def ping(run: Run) -> HttpResponse:
+    return HttpResponse(status=204)
+
+
+@_for_a_run
+def entitlements(run: Run, org: str) -> HttpResponse:
+    own = run.workspace.organization
+    if org.lower() != own.name.lower():
+        return _refusal(403, f"A run reads outputs only in its own organization, “{own.name}”.")
+    return _resource("entitlement-sets", own.pk, {"state-storage": True})
+
+
+@_for_a_run
+def workspace(run: Run, org: str, name: str) -> HttpResponse:
+    if found := reading.shared_with(run, organization__name__iexact=org, name__iexact=name):
+        return _resource("workspaces", found.pk, {"name": found.name})
+    return _refusal(403, _NOT_SHARED % run.workspace)
+
+
+@_for_a_run
+def state_version(run: Run, pk: str, wants_content: bool = False) -> HttpResponse:
+    if (found := reading.shared_with(run, pk=pk)) is None:
+        return _refusal(403, _NOT_SHARED % run.workspace)
+    if (state := reading.state_for(run, found)) is None:
+        return _refusal(404, "This workspace has no state yet.")
+    if wants_content:
+        return HttpResponse(reading.read_outputs(run, state), content_type="application/json")
+    address = reverse("shared_outputs", args=[pk])
+    return _resource("state-versions", state.pk, {"hosted-state-download-url": address})
+
+
+def _resource(kind: str, pk: str, attributes: dict[str, Any]) -> HttpResponse:
+    return JsonResponse({"data": {"type": kind, "id": pk, "attributes": attributes}}, content_type=MEDIA_TYPE)
+
+
+def _refusal(status: int, reason: str) -> HttpResponse:
+    return JsonResponse({"errors": [error(status, reason)]}, status=status, content_type=MEDIA_TYPE)
+
+
+_BASE = SHARED_OUTPUTS_PATH
+routes = [
+    path(f"{_BASE}ping", ping, name="shared_ping"),
+    path(f"{_BASE}organizations/<org>/entitlement-set", entitlements, name="shared_entitlements"),
+    path(f"{_BASE}organizations/<org>/workspaces/<name>", workspace, name="shared_workspace"),
+    path(f"{_BASE}workspaces/<pk>/current-state-version", state_version, name="shared_state_version"),
+    path(f"{_BASE}workspaces/<pk>/outputs", state_version, {"wants_content": True}, name="shared_outputs"),
+]

@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class ChainsConfig(AppConfig):
+    name = "provisioning.chains"
+
+    def ready(self) -> None:
+        # They listen to signals.
+        from provisioning.chains import reading, sharing, starting  # noqa: F401

@@ -1,0 +1,84 @@
+"""Links between workspaces. They go by id, so they survive a renaming and never pass on with a name."""
+
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+
+from core.models import Record, User
+from core.roles import Action
+from provisioning.runs.models import Run
+from provisioning.workspaces.models import Workspace
+
+
+class RunTriggerQuerySet(models.QuerySet["RunTrigger"]):
+    def live(self) -> Self:
+        return self.filter(workspace__archived_at=None, source__archived_at=None)
+
+    def permitted(self, actor: User, action: Action) -> Self:
+        """It belongs to the workspace that it starts. The source's admins may see what they set off."""
+        administered = Workspace.objects.permitted(actor, Action.ADMINISTER)
+        allowed = Q(workspace__in=administered)
+        if action is Action.VIEW:
+            allowed |= Q(source__in=administered, workspace__in=Workspace.objects.permitted(actor, action))
+        return self.live().filter(allowed)
+
+
+class RunTrigger(Record):
+    """After `source` applies, `workspace` gets a run."""
+
+    id_prefix = "rt"
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="run_triggers")
+    source = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    # The source's latest apply, and whether it has yet to be answered.
+    source_run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    is_due = models.BooleanField(default=False)
+    # The answer: a run, or why there is none.
+    started_run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    problem = models.TextField(blank=True)
+
+    objects = RunTriggerQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+        indexes = [models.Index(fields=["workspace"], condition=Q(is_due=True), name="due_run_triggers")]
+        constraints = [models.UniqueConstraint(fields=["workspace", "source"], name="one_run_trigger")]
+
+    def __str__(self) -> str:
+        return f"{self.source} → {self.workspace}"
+
+
+class NotedApply(models.Model):
+    """An apply that its triggers have not heard of. It names none, so writing it waits for no other row."""
+
+    run = models.OneToOneField(Run, models.CASCADE, related_name="+")
+
+
+class OutputShareQuerySet(models.QuerySet["OutputShare"]):
+    def live(self) -> Self:
+        return self.filter(workspace__archived_at=None, consumer__archived_at=None)
+
+    def permitted(self, actor: User, action: Action) -> Self:
+        return self.live().filter(workspace__in=Workspace.objects.permitted(actor, Action.ADMINISTER))
+
+
+class OutputShare(Record):
+    """The runs of `consumer` may read the outputs of `workspace`."""
+
+    id_prefix = "share"
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="output_shares")
+    consumer = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+
+    objects = OutputShareQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [models.UniqueConstraint(fields=["workspace", "consumer"], name="one_output_share")]
+
+
+class ReadableStates(models.Model):
+    """What was shared with a run when it began to plan. It gets nothing newer, which it could not mask."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
+    # The id of each workspace's state version, or null if it had none, by the workspace's id.
+    by_workspace = models.JSONField()

@@ -1,0 +1,121 @@
+"""From a source's apply to the runs that it starts. Each step is one transaction, so none is repeated."""
+
+import logging
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.errors import Refused
+from core.events import Kind, happened
+from core.identifiers import digest
+from provisioning.chains.models import NotedApply, RunTrigger
+from provisioning.chains.run_triggers import MOST_SOURCES
+from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.outages import is_outage
+from provisioning.runs.services import RunOptions, queue_as_the_portal, require_open_for_runs
+from provisioning.workspaces import uploads
+from provisioning.workspaces.models import ConfigurationVersion, Workspace
+from provisioning.workspaces.services import take_turn
+
+logger = logging.getLogger(__name__)
+FROM_A_RUN_TRIGGER = "tfe-run-trigger"
+
+
+@receiver(happened, sender=Kind.RUN_MOVED)
+def _note_an_apply(subject: Run, **_signal: Any) -> None:
+    if subject.status == Status.APPLIED and RunTrigger.objects.filter(source=subject.workspace_id).exists():
+        NotedApply.objects.create(run=subject)
+
+
+def tend() -> None:
+    """For the scheduler, every few seconds. A fault in one workspace holds up no other."""
+    for noted in NotedApply.objects.select_related("run").order_by("pk"):
+        _tell_the_triggers(noted)
+    for pk in set(RunTrigger.objects.live().filter(is_due=True).values_list("workspace", flat=True)):
+        try:
+            _answer(Workspace(pk=pk))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            logger.exception("The triggered run of workspace %s failed to start. It will be tried again.", pk)
+
+
+def obstacle(workspace: Workspace) -> str:
+    """Why a trigger could not start a run now, if it could not."""
+    try:
+        _configuration_to_run(workspace)
+    except Refused as refusal:
+        return str(refusal)
+    return ""
+
+
+@transaction.atomic
+def _tell_the_triggers(noted: NotedApply) -> None:
+    run = noted.run
+    # Another scheduler may have been quicker.
+    if NotedApply.objects.filter(pk=noted.pk).delete()[0]:
+        triggers = RunTrigger.objects.live().filter(source=run.workspace_id, created_at__lte=run.status_at)
+        triggers.update(source_run=run, is_due=True, started_run=None, problem="")
+
+
+@transaction.atomic
+def _answer(workspace: Workspace) -> None:
+    workspace = take_turn(workspace)
+    due = list(workspace.run_triggers.live().filter(is_due=True).select_for_update(of=["self"]))
+    if not (applies := [trigger.source_run for trigger in due if trigger.source_run]):
+        return
+    run, problem = None, ""
+    try:
+        run = _run_after(applies, workspace)
+    except Refused as refusal:
+        problem = str(refusal)
+    answered = RunTrigger.objects.filter(pk__in=[trigger.pk for trigger in due])
+    answered.update(is_due=False, started_run=run, problem=problem)
+    for trigger in due:
+        action, outcome = ("start", {"run": run.pk}) if run else ("fail", {"problem": problem})
+        detail = {"source_run": trigger.source_run_id, **outcome}
+        audit.record(None, workspace.organization, f"run_trigger.{action}", trigger, **detail)
+
+
+def _run_after(applies: list[Run], workspace: Workspace) -> Run:
+    configuration = _configuration_to_run(workspace)
+    causes = [
+        _("“%(name)s” was applied in its run #%(number)d.") % {"name": run.workspace, "number": run.number}
+        for run in applies
+    ]
+    unplanned = workspace.runs.filter(status__in=(Status.PENDING, Status.PLAN_QUEUED))
+    # It has read nothing yet, so it will see what these applies made.
+    if waiting := unplanned.filter(source=FROM_A_RUN_TRIGGER, configuration=configuration).first():
+        waiting.message = "\n".join([*waiting.message.splitlines(), *causes][-MOST_SOURCES:])
+        waiting.save(update_fields=["message"])
+        return waiting
+    return queue_as_the_portal(
+        configuration,
+        Purpose.APPLY,
+        answers={},
+        secret_answers=(),
+        request_key=digest(" ".join([workspace.pk, *(run.pk for run in applies)])),
+        options=RunOptions(
+            message="\n".join(causes),
+            source=FROM_A_RUN_TRIGGER,
+            auto_apply=False if _was_turned_down(configuration, workspace) else None,
+        ),
+    )
+
+
+def _configuration_to_run(workspace: Workspace) -> ConfigurationVersion:
+    require_open_for_runs(workspace)
+    uploads.require_remote(workspace)
+    if (configuration := uploads.current_configuration(workspace)) is None:
+        raise Refused(_("This workspace has no configuration yet. Upload one first."))
+    return configuration
+
+
+def _was_turned_down(configuration: ConfigurationVersion, workspace: Workspace) -> bool:
+    """Saying no to a plan leaves its upload the current one. A trigger must not apply it unasked."""
+    stopped = workspace.runs.in_turn().filter(status__in=(Status.DISCARDED, Status.CANCELED))
+    is_applied = configuration.pk == workspace.configuration_id
+    return not is_applied and stopped.filter(configuration=configuration).exists()
