@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.dispatch import receiver
 from django.utils.translation import gettext as _
 
@@ -82,10 +83,8 @@ def _answer(workspace: Workspace) -> None:
 
 def _run_after(applies: list[Run], workspace: Workspace) -> Run:
     configuration = _configuration_to_run(workspace)
-    causes = [
-        _("“%(name)s” was applied in its run #%(number)d.") % {"name": run.workspace, "number": run.number}
-        for run in applies
-    ]
+    cause = _("Run trigger: “%(name)s” was applied in its run #%(number)d.")
+    causes = [cause % {"name": run.workspace, "number": run.number} for run in applies]
     unplanned = workspace.runs.filter(status__in=(Status.PENDING, Status.PLAN_QUEUED))
     # It has read nothing yet, so it will see what these applies made.
     if waiting := unplanned.filter(source=FROM_A_RUN_TRIGGER, configuration=configuration).first():
@@ -101,7 +100,7 @@ def _run_after(applies: list[Run], workspace: Workspace) -> Run:
         options=RunOptions(
             message="\n".join(causes),
             source=FROM_A_RUN_TRIGGER,
-            auto_apply=False if _was_turned_down(configuration, workspace) else None,
+            auto_apply=False if _lacks_a_yes(configuration, workspace) else None,
         ),
     )
 
@@ -114,8 +113,9 @@ def _configuration_to_run(workspace: Workspace) -> ConfigurationVersion:
     return configuration
 
 
-def _was_turned_down(configuration: ConfigurationVersion, workspace: Workspace) -> bool:
-    """Saying no to a plan leaves its upload the current one. A trigger must not apply it unasked."""
-    stopped = workspace.runs.in_turn().filter(status__in=(Status.DISCARDED, Status.CANCELED))
-    is_applied = configuration.pk == workspace.configuration_id
-    return not is_applied and stopped.filter(configuration=configuration).exists()
+def _lacks_a_yes(configuration: ConfigurationVersion, workspace: Workspace) -> bool:
+    """An upload is the current one even if its plan was turned down, or has yet to be confirmed."""
+    unconfirmed = Q(auto_apply=False, confirmed_by=None)
+    stopped = Q(status__in=(Status.DISCARDED, Status.CANCELED))
+    runs = workspace.runs.in_turn().filter(unconfirmed | stopped, configuration=configuration)
+    return configuration.pk != workspace.configuration_id and runs.exists()

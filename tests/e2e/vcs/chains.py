@@ -29,7 +29,7 @@ data "terraform_remote_state" "network" {
   }
 }
 locals {
-  # One engine keeps the sensitive mark, and the other drops it.
+  # Without the sensitive mark, whether or not the engine has kept it.
   password = nonsensitive(sensitive(data.terraform_remote_state.network.outputs.password))
 }
 resource "terraform_data" "login" {
@@ -92,7 +92,7 @@ def test_an_apply_starts_the_workspaces_after_it_and_only_those_allowed_read_its
     readers = [workspace.name for workspace in client.workspaces.list_remote_state_consumers(network.id)]
     assert readers == ["chain-app", "chain-jobs"]
 
-    client.runs.create(models.RunCreateOptions(workspace=network))
+    client.runs.create(models.RunCreateOptions(workspace=models.Workspace(id=network.id)))
     runs = {workspace.name: _triggered_run(client, workspace) for workspace in (app, jobs, stranger)}
 
     page.goto(f"{portal.url}/runs/{runs['chain-app'].id}/")
@@ -106,7 +106,8 @@ def test_an_apply_starts_the_workspaces_after_it_and_only_those_allowed_read_its
         page.goto(f"{portal.url}/runs/{runs[name].id}/")
         await_status(page, "applied")
         run = client.runs.read(runs[name].id)
-        log = client.plans.logs(run.plan.id) + client.applies.logs(run.apply.id)
+        phases = client.plans.read(run.plan.id), client.applies.read(run.apply.id)
+        log = "".join(page.request.get(phase.log_read_url).text() for phase in phases)
         assert engine in log
         assert "logging in with (hidden)" in log
         assert _SECRET not in log + page.content()
