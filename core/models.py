@@ -45,7 +45,9 @@ class UserManager(BaseUserManager["User"]):
             return self.filter(pk=actor.pk, is_service_account=False)
         shared = Organization.objects.permitted(actor, Action.VIEW)
         members = Membership.objects.filter(organization__in=shared).values("user")
-        accounts = Q(for_organization__in=shared) | Q(for_team__organization__in=shared)
+        accounts = (
+            Q(for_organization__in=shared) | Q(acts_in__in=shared) | Q(for_team__organization__in=shared)
+        )
         return self.filter(Q(pk=actor.pk) | Q(pk__in=members) | accounts)
 
 
@@ -63,6 +65,8 @@ class User(Record, AbstractBaseUser):
     for_organization = models.OneToOneField(
         "Organization", models.SET_NULL, null=True, related_name="account"
     )
+    # The portal works through it, as an admin there, on what Git hosts deliver. It never has a token.
+    acts_in = models.ForeignKey("Organization", models.SET_NULL, null=True, related_name="+")
     # Raising it ends her sessions, on every machine, and her download links.
     session_epoch = models.PositiveIntegerField(default=0, db_default=0)
 
@@ -70,7 +74,7 @@ class User(Record, AbstractBaseUser):
     objects: ClassVar[UserManager] = UserManager()
 
     def __str__(self) -> str:
-        if self.is_service_account and self.email != _PORTAL:
+        if self.is_service_account and self.email != _PORTAL and not self.acts_in_id:
             return _("API token of %(name)s") % {"name": self.name}
         return self.name or self.email
 
@@ -94,8 +98,8 @@ class User(Record, AbstractBaseUser):
 
 class OrganizationQuerySet(models.QuerySet["Organization"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        if actor.speaks_for_organization:
-            return self.filter(pk=actor.for_organization_id)
+        if own := actor.for_organization_id or actor.acts_in_id:
+            return self.filter(pk=own)
         if actor.for_team_id and action is Action.VIEW:
             return self.filter(teams=actor.for_team_id)
         memberships = Membership.objects.filter(user=actor)

@@ -7,6 +7,8 @@ import threading
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from email.message import Message
 from functools import cache
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import unquote
@@ -67,15 +69,30 @@ def clean_url(text: str, *, field: str = "url") -> str:
         raise Refused(_("Leave the user name and password out of the address."), field=field)
     with suppress(ValueError):
         if not is_allowed(ipaddress.ip_address(url.host.strip("[]"))):
-            raise Refused(
-                _("This is an internal address. The operator can allow it in FORMWORK_ALLOWED_NETWORKS."),
-                field=field,
-            )
+            raise Refused(internal_notice(), field=field)
     return url.url
 
 
+def internal_notice() -> str:
+    return _("This is an internal address. The operator can allow it in FORMWORK_ALLOWED_NETWORKS.")
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Message
+    body: bytes
+
+
 def post(address: str, body: bytes, headers: dict[str, str]) -> int:
-    """The status of the reply. No redirect is followed and no body is read.
+    """The status of the reply, whose body is not read."""
+    return request("POST", address, body, headers, most_bytes=0).status
+
+
+def request(
+    method: str, address: str, body: bytes | None, headers: dict[str, str], *, most_bytes: int
+) -> Reply:
+    """No redirect is followed.
 
     Raises `InternalAddress` or an `OSError`. Not built on requests, which gives a proxy the name to
     resolve again, and has no limit on a whole exchange.
@@ -84,15 +101,17 @@ def post(address: str, body: bytes, headers: dict[str, str]) -> int:
     *others, last = allowed_addresses(url.host or "")
     for candidate in others[:2]:
         with suppress(_NoConnection):
-            return _post_to(candidate, url, body, headers)
-    return _post_to(last, url, body, headers)
+            return _exchange(candidate, method, url, body, headers, most_bytes)
+    return _exchange(last, method, url, body, headers, most_bytes)
 
 
 class _NoConnection(ConnectionError):
     """Nothing was sent, so the host's next address can be tried."""
 
 
-def _post_to(address: Address, url: Url, body: bytes, headers: dict[str, str]) -> int:
+def _exchange(
+    address: Address, method: str, url: Url, body: bytes | None, headers: dict[str, str], most_bytes: int
+) -> Reply:
     host, port = (
         f"[{address}]" if address.version == 6 else str(address),
         url.port or _PORTS[url.scheme or ""],
@@ -113,9 +132,9 @@ def _post_to(address: Address, url: Url, body: bytes, headers: dict[str, str]) -
             if url.scheme == "https":
                 name = (url.host or "").strip("[]")
                 connection.sock = _tls().wrap_socket(connection.sock, server_hostname=name)
-            connection.request("POST", target, body, headers)
+            connection.request(method, target, body, headers)
             with connection.getresponse() as reply:
-                return reply.status
+                return Reply(reply.status, reply.headers, reply.read(most_bytes))
 
 
 @contextmanager

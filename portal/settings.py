@@ -67,7 +67,8 @@ MAX_TOKEN_DAYS = max(environment.number("FORMWORK_MAX_TOKEN_DAYS", 731), TOKEN_D
 API_REQUESTS_PER_SECOND = environment.number("FORMWORK_API_REQUESTS_PER_SECOND", 100)
 METRICS_TOKEN = env.str("FORMWORK_METRICS_TOKEN", "").strip()
 SHUTDOWN_GRACE_SECONDS = env.int("FORMWORK_SHUTDOWN_GRACE_SECONDS", 10)
-# Internal addresses that webhooks and identity providers may have.
+GIT_POLL_SECONDS = environment.number("FORMWORK_GIT_POLL_SECONDS", 60)
+# Internal addresses that webhooks, identity providers and Git hosts may have.
 ALLOWED_NETWORKS = environment.networks("FORMWORK_ALLOWED_NETWORKS", default=[])
 
 INSTALLED_APPS = [
@@ -96,6 +97,7 @@ INSTALLED_APPS = [
     "provisioning.health",
     "provisioning.rollouts",
     "provisioning.triggers",
+    "provisioning.vcs",
     "portal.web",
 ]
 MIDDLEWARE = [

@@ -3,6 +3,7 @@ from django.urls import include, path, re_path
 from portal.api import documentation, registry_keys
 from portal.api.urls import unknown
 from portal.protocols import (
+    git_hooks,
     health,
     login,
     metrics,
@@ -22,6 +23,7 @@ urlpatterns = [
     path("oauth/token", login.token, name="login_token"),
     path("healthz", health.healthz, name="healthz"),
     path("metrics", metrics.metrics, name="metrics"),
+    path("hooks/git/<pk>", git_hooks.hook, name="git_hook"),
     path("state/<run_id>", state.state, name="state_backend"),
     *shared_outputs.routes,
     *oidc.routes,

@@ -84,6 +84,11 @@ class ModuleVersionQuerySet(models.QuerySet[Any]):
         return self.filter(module__in=Module.objects.permitted(actor, action))
 
 
+class PublishedVersions(models.Manager.from_queryset(ModuleVersionQuerySet)):  # type: ignore[misc]
+    def get_queryset(self) -> Any:
+        return super().get_queryset().filter(is_draft=False)
+
+
 class Support(models.TextChoices):
     FULL = "supported", _("Supported")
     DEPRECATED = "deprecated", _("Deprecated")
@@ -100,11 +105,17 @@ class ModuleVersion(Numbered):
     # Why it is deprecated or revoked, and where to read more.
     notice = models.CharField(max_length=NOTICE_LENGTH, blank=True)
     notice_link = models.URLField(max_length=NOTICE_LENGTH, blank=True)
+    # A pull request's files, for plan-only runs. Only their foreign keys lead to it.
+    is_draft = models.BooleanField(default=False)
 
-    objects = ModuleVersionQuerySet.as_manager()
+    objects = PublishedVersions()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["module", "version"], name="module_version")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["module", "version"], condition=models.Q(is_draft=False), name="module_version"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.module} {self.version}"

@@ -73,16 +73,29 @@ def publish(
         id=pending.pk if pending else "", version=str(number), published_by=actor
     )
     module.pending_versions.filter(pk=published.pk).delete()
+    _store(published, package)
+    audit.record(actor, organization, "module.publish", published)
+    return published
+
+
+@transaction.atomic
+def keep_draft(actor: User, module: Module, package: Package, version: str) -> ModuleVersion:
+    require(actor, Action.ADMINISTER, module)
+    draft = ModuleVersion.objects.create(module=module, version=version, published_by=actor, is_draft=True)
+    _store(draft, package)
+    audit.record(actor, module.organization, "module.keep_draft", draft)
+    return draft
+
+
+def _store(version: ModuleVersion, package: Package) -> None:
     ModuleContent.objects.create(
-        version=published,
+        version=version,
         archive=package.archive,
         subfolder=package.subfolder,
         readme=package.readme,
         form_settings=package.form_settings,
         schema=package.schema.to_json(),
     )
-    audit.record(actor, organization, "module.publish", published)
-    return published
 
 
 def unpublished(module: Module, number: Version) -> PendingVersion | None:

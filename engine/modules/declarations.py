@@ -22,7 +22,11 @@ class Declarations:
 
 
 def is_configuration(path: Path) -> bool:
-    return bool(_CONFIGURATION.fullmatch(path.name)) and path.is_file()
+    return is_configuration_name(path.name) and path.is_file()
+
+
+def is_configuration_name(name: str) -> bool:
+    return bool(_CONFIGURATION.fullmatch(name))
 
 
 def read_declarations(folder: Path, *, is_root: bool = True) -> Declarations:

@@ -23,7 +23,7 @@ class ConfigurationResource(Resource):
     error_message = serializers.SerializerMethodField()
     upload_url = serializers.SerializerMethodField()
     source = Constant("tfe-api")
-    ingress_attributes = Link("ingress-attributes", lambda row, _: None)
+    ingress_attributes = Link("ingress-attributes", lambda row, _: row if row.commit else None)
 
     def get_error_message(self, configuration: ConfigurationVersion) -> str | None:
         return configuration.error if configuration.status == UploadStatus.ERRORED else None
@@ -33,6 +33,20 @@ class ConfigurationResource(Resource):
         if is_open and can(self.actor, Action.ADMINISTER, configuration):
             return upload_link(self.request, "upload_configuration", configuration)
         return None
+
+
+class IngressResource(Resource):
+    """Its id is that of the configuration version."""
+
+    type_name = "ingress-attributes"
+    identifier = serializers.CharField(source="commit.repository")
+    branch = serializers.CharField(source="commit.branch")
+    commit_sha = serializers.CharField(source="commit.sha")
+    commit_url = serializers.CharField(source="commit.url")
+    commit_message = serializers.CharField(source="commit.subject")
+    sender_username = serializers.CharField(source="commit.author")
+    is_pull_request = serializers.BooleanField(source="speculative")
+    pull_request_number = serializers.IntegerField(source="commit.pull_request", allow_null=True)
 
 
 class NewConfiguration(Body):

@@ -210,7 +210,7 @@ class LinkExtension(OpenApiSerializerFieldExtension):
     target_class, match_subclasses = Link, True
 
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> Schema:
-        types = list(filter(None, [self.target.to, self.target.or_to]))
+        types = [self.target.to, *self.target.or_to]
         linkage = _object({"id": _TEXT, "type": _TEXT | {"enum": types}}, "id", "type")
         return _array(linkage) if self.target.many else _or_null(linkage)
 

@@ -25,8 +25,6 @@ _SCOPE_TYPES = {Organization: "organizations", Project: "projects", Workspace: "
 class ScopeLink(Link):
     """Its type is that of the channel's scope. Only a workspace can be included."""
 
-    types = tuple(_SCOPE_TYPES.values())
-
     def to_representation(self, channel: Channel) -> dict[str, Any]:
         scope = channel.scope
         key = scope.name if isinstance(scope, Organization) else scope.pk
@@ -45,7 +43,9 @@ class ChannelResource(Resource):
     delivery_responses = serializers.SerializerMethodField()
     created_at = serializers.DateTimeField()
     updated_at = serializers.DateTimeField()
-    subscribable = ScopeLink("workspaces", lambda channel, actor: channel.workspace)
+    subscribable = ScopeLink(
+        "workspaces", lambda channel, actor: channel.workspace, or_to=["projects", "organizations"]
+    )
     users = Link("users", lambda channel, actor: channel.users.all(), many=True)
 
     def get_delivery_responses(self, channel: Any) -> list[dict[str, Any]]:

@@ -100,7 +100,7 @@ class EntitlementsResource(Resource):
     run_tasks = Constant(False)
     sentinel = Constant(False)
     sso = Constant(True)
-    vcs_integrations = Constant(False)
+    vcs_integrations = Constant(True)
 
 
 class NewOrganization(Body):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.urls import URLPattern
 from rest_framework import serializers
@@ -20,6 +21,7 @@ from portal.api.organizations import organization_named
 from portal.api.resources import Body, Constant, Link, Reference, Resource, Text, in_order, nothing
 from portal.api.routing import operation, route
 from portal.api.run_resource import as_time
+from portal.api.vcs_repo import SourceOf, VcsRepo, change_policy_set
 from portal.protocols.transfers import upload_link
 from provisioning.policies import services, versions
 from provisioning.policies.models import PolicySet, PolicySetVersion, VersionStatus
@@ -57,7 +59,8 @@ class PolicySetResource(Resource):
     versioned = Constant(True)
     agent_enabled = Constant(False)
     policy_tool_version = Constant(VERSION)
-    vcs_repo = Constant(None)
+    vcs_repo = SourceOf()
+    policies_path = serializers.CharField(source="git.folder", allow_null=True)
 
     organization = Link("organizations")
     override_team = Link("teams")
@@ -78,9 +81,9 @@ class PolicySetResource(Resource):
 
     def loaded(self, rows: list[Any]) -> list[Any]:
         newest = PolicySetVersion.objects.filter(policy_set=OuterRef("pk")).order_by("-created_at")
-        detailed: QuerySet[Any] = PolicySet.objects.select_related("organization").prefetch_related(
-            "attachments__project", "attachments__workspace"
-        )
+        detailed: QuerySet[Any] = PolicySet.objects.select_related(
+            "organization", "git__repository"
+        ).prefetch_related("attachments__project", "attachments__workspace")
         return in_order(rows, detailed.annotate(newest_version_id=Subquery(newest.values("pk")[:1])))
 
     def get_project_count(self, policy_set: PolicySet) -> int:
@@ -147,7 +150,8 @@ class PolicySetChange(Body):
     checks_destroys = serializers.BooleanField(required=False)
     rego_version = serializers.ChoiceField([V0, V1], required=False, help_text="For the next upload.")
     policy_tool_version = Text(40, help_text="A version below 1 stands for Rego v0.")
-    vcs_repo = serializers.JSONField(required=False, help_text="Refused.")
+    vcs_repo = VcsRepo(required=False, allow_null=True)
+    policies_path = Text(255)
     override_team = Reference(required=False, allow_null=True)
     projects = PolicyPlace(many=True, required=False)
     workspaces = PolicyPlace(many=True, required=False)
@@ -175,10 +179,11 @@ def _places(request: Request, model: Any, given: list[dict[str, str]]) -> list[s
     return [find(model, request.user, Action.ADMINISTER, pk=place["id"]) for place in given]
 
 
+@transaction.atomic
 def _save(request: Request, policy_set: PolicySet, body: dict[str, Any]) -> PolicySet:
     """A relationship that is given replaces the old one."""
-    if unusable := next((name for name in ("vcs_repo", "policies") if body.get(name)), None):
-        raise Refused("A set gets its policies from an upload. Create a version of it.", field=unusable)
+    if body.get("policies"):
+        raise Refused("A set gets its policies from an upload or a repository.", field="policies")
     settings = {"rego_version": V0} if body.get("policy_tool_version", "").startswith("0.") else {}
     wanted: dict[str, Any] = settings | {_SETTINGS[name]: body[name] for name in _SETTINGS.keys() & body}
     if "override_team" in body:
@@ -188,7 +193,9 @@ def _save(request: Request, policy_set: PolicySet, body: dict[str, Any]) -> Poli
         names = [name for name, (_model, excludes) in _PLACES.items() if excludes == excluded]
         if body.keys() & names:
             wanted[key] = [place for name in names for place in _wanted(request, policy_set, body, name)]
-    return services.save_set(request.user, policy_set, **wanted)
+    policy_set = services.save_set(request.user, policy_set, **wanted)
+    change_policy_set(request.user, policy_set, body)
+    return policy_set
 
 
 def _wanted(request: Request, policy_set: PolicySet, body: dict[str, Any], name: str) -> list[Any]:

@@ -14,11 +14,13 @@ from core.models import User
 from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.registry_names import Named, check_private, in_this_registry, searched
-from portal.api.resources import Body, Constant, Link, Resource, Text, nothing
+from portal.api.resources import Body, Constant, Document, Link, Resource, Text, nothing
 from portal.api.routing import listed, operation, route
+from portal.api.vcs_repo import SourceOf, VcsRepo, change_module, module_options, place_in
 from portal.protocols.transfers import upload_link
 from provisioning.nocode import publishing, retiring
 from provisioning.nocode.models import Offering
+from provisioning.vcs import sources
 from registry import modules
 from registry.models import NOTICE_LENGTH, Module, ModuleVersion, Support
 from registry.modules import AnyVersion
@@ -48,7 +50,8 @@ class RegistryModuleResource(Resource):
     provider = serializers.CharField()
     namespace = serializers.CharField(source="organization.name")
     registry_name = Constant("private")
-    publishing_mechanism = Constant("non_vcs")
+    publishing_mechanism = serializers.SerializerMethodField()
+    vcs_repo = SourceOf()
     status = serializers.SerializerMethodField()
     version_statuses = serializers.SerializerMethodField()
     no_code = serializers.SerializerMethodField()
@@ -59,13 +62,32 @@ class RegistryModuleResource(Resource):
     no_code_modules = Link("no-code-modules", _offerings, many=True)
     tag_bindings = Link("tag-bindings", nothing, many=True)
 
+    def to_representation(self, row: Any) -> Document:
+        document = super().to_representation(row)
+        # pytfe fails on a null here.
+        if document["attributes"]["vcs-repo"] is None:
+            del document["attributes"]["vcs-repo"]
+        return document
+
+    def get_publishing_mechanism(self, module: Module) -> str:
+        return "git_tag" if sources.source_of(module) else "non_vcs"
+
     def get_status(self, module: Module) -> str:
         return "setup_complete" if module.latest() else "pending"
 
     def get_version_statuses(self, module: Module) -> list[dict[str, str]]:
+        source = sources.source_of(module)
         return [
             {"version": version.version, "status": _status(version), "error": _error(version) or ""}
             for version in module.announced()
+        ] + [
+            {
+                "version": tag.name.removeprefix(source.tag_prefix),
+                "status": "reg_ingress_failed",
+                "error": tag.error,
+            }
+            for tag in (source.tags.all() if source else [])
+            if tag.has_failed
         ]
 
     def get_no_code(self, module: Module) -> bool:
@@ -125,6 +147,14 @@ class NewModuleBody(Named):
 class ModuleChangesBody(Body):
     no_code = serializers.BooleanField(required=False)
     version_pin = Text(100)
+    vcs_repo = VcsRepo(required=False, allow_null=True)
+
+
+class NewModuleFromGitBody(Body):
+    name = Text(200)
+    provider = Text(200)
+    no_code = serializers.BooleanField(default=False)
+    vcs_repo = VcsRepo()
 
 
 class NewModuleVersionBody(Body):
@@ -186,8 +216,8 @@ def list_modules(request: Request, org: str) -> QuerySet[Module]:
     if providers := listed(request, "filter[provider]"):
         found = found.filter(provider__in=[as_typed(provider).lower() for provider in providers])
     matching = searched(request, in_this_registry(request, organization, found), "name", "provider")
-    return matching.select_related("organization", "offering").prefetch_related(
-        "versions", "pending_versions"
+    return matching.select_related("organization", "offering", "git__repository").prefetch_related(
+        "versions", "pending_versions", "git__tags"
     )
 
 
@@ -204,18 +234,38 @@ def create(request: Request, org: str, body: dict[str, Any]) -> Module:
     return module
 
 
+@operation(
+    "Create a module whose versions are a repository's tags",
+    takes=NewModuleFromGitBody,
+    returns=RegistryModuleResource,
+    status=201,
+)
+def create_from_git(request: Request, body: dict[str, Any], org: str = "") -> Module:
+    wanted = body.pop("vcs_repo")
+    connection, repository = place_in(request.user, wanted)
+    if org and connection.organization != organization_named(request, org):
+        raise NotPermitted
+    options = module_options(wanted) | {"offer": body.pop("no_code"), **body}
+    return sources.create_module(request.user, connection, repository, **options)
+
+
 @operation("Read a module", returns=RegistryModuleResource)
 def read(request: Request, **address: str) -> Module:
     return _module(request, Action.VIEW, **address)
 
 
-@operation("Turn no-code on or off, or move its pin", takes=ModuleChangesBody, returns=RegistryModuleResource)
+@operation(
+    "Change a module's no-code switch, pin or repository",
+    takes=ModuleChangesBody,
+    returns=RegistryModuleResource,
+)
 def update(request: Request, body: dict[str, Any], **address: str) -> Module:
     module, pin = _module(request, Action.ADMINISTER, **address), None
     if number := body.get("version_pin"):
         pin = module.published(clean_version(number))
         if pin is None:
             raise Refused(f"Version {number} is not published.", field="version_pin")
+    change_module(request.user, module, body)
     if pin or "no_code" in body:
         publishing.set_no_code(request.user, module, body.get("no_code", True), pin)
     return _module(request, Action.VIEW, module.pk)
@@ -280,6 +330,7 @@ _MODULE = f"{_NAME}/<provider>"
 _DELETE = "registry-modules/actions/delete/<org>/<name>"
 routes = [
     route("organizations/<org>/registry-modules", "api_modules", get=list_modules, post=create),
+    route("organizations/<org>/registry-modules/vcs", "api_modules_from_git", post=create_from_git),
     route(_NAME, "api_module_name", delete=delete),
     route(_MODULE, "api_module", get=read, patch=update, delete=delete),
     route(f"{_MODULE}/versions", "api_module_versions", get=list_versions, post=create_version),
@@ -288,6 +339,7 @@ routes = [
     route("registry-modules/<pk>", "api_module_by_id", get=read),
     route("registry-modules/<pk>/versions", "api_module_versions_by_id", get=list_versions),
     # Older routes, which the SDKs still use.
+    route("registry-modules", "api_old_modules_from_git", post=create_from_git),
     route(_DELETE, "api_old_module_name", post=delete),
     route(f"{_DELETE}/<provider>", "api_old_module", post=delete),
     route(f"{_DELETE}/<provider>/<version>", "api_old_module_version", post=delete_version),

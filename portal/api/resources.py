@@ -1,6 +1,6 @@
 """JSON:API resources as serializers. Fields are named with underscores here and hyphens on the wire."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from django.db.models import QuerySet
@@ -22,7 +22,7 @@ class Link(serializers.Field):
     """A relationship, which `include` can follow.
 
     `find(row, actor)` gives what the actor may see of it. Without one it is the row's foreign key.
-    If it is `keyed`, the row has the id at hand all the same. `or_to` is a second type that it can have.
+    If it is `keyed`, the row has the id at hand all the same. `or_to` names other types that it can have.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class Link(serializers.Field):
         *,
         many: bool = False,
         keyed: bool = False,
-        or_to: str = "",
+        or_to: Sequence[str] = (),
     ) -> None:
         super().__init__(read_only=True, source="*")
         self.to, self.find, self.many, self.keyed, self.or_to = to, find, many, keyed, or_to

@@ -9,6 +9,7 @@ from portal.api import (
     audit,
     chains,
     configuration_versions,
+    git,
     health,
     identity,
     locks,
@@ -73,6 +74,7 @@ urlpatterns = [
     *allowances.routes,
     *health.routes,
     *rollouts.routes,
+    *git.routes,
 ]
 
 

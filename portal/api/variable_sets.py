@@ -30,12 +30,12 @@ class Owner(Link):
     """A project or the organization. `include` follows only the first."""
 
     def __init__(self) -> None:
-        super().__init__("projects", lambda own, actor: own.project, or_to="organizations")
+        super().__init__("projects", lambda own, actor: own.project, or_to=["organizations"])
 
     def to_representation(self, own: VariableSet) -> Document:
         if own.project_id:
             return super().to_representation(own)
-        return {"data": {"id": own.organization.name, "type": self.or_to}}
+        return {"data": {"id": own.organization.name, "type": "organizations"}}
 
 
 class VariableSetResource(Resource):

@@ -13,9 +13,11 @@ from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.outputs import current_outputs
 from portal.api.resources import Constant, Link, Resource, in_order
+from portal.api.vcs_repo import SourceOf
 from provisioning.chains.sharing import prefetch_shares
 from provisioning.nocode.standing import upgrade_on_offer
 from provisioning.runs.models import Run
+from provisioning.vcs.sources import source_of
 from provisioning.workspaces.models import ExecutionMode, StateVersion, Tag, Workspace
 from provisioning.workspaces.uploads import current_configuration
 
@@ -80,11 +82,13 @@ class WorkspaceResource(Resource):
     actions = serializers.SerializerMethodField()
     permissions = serializers.SerializerMethodField()
     environment = Constant("default")
-    speculative_enabled = Constant(True)
+    speculative_enabled = serializers.SerializerMethodField()
     # The CLIs then print the log as it is.
     structured_run_output_enabled = Constant(False)
     global_remote_state = Constant(False)
-    vcs_repo = Constant(None)
+    vcs_repo = SourceOf()
+    trigger_patterns = serializers.SerializerMethodField()
+    file_triggers_enabled = serializers.SerializerMethodField()
 
     organization = Link("organizations")
     project = Link("projects")
@@ -101,7 +105,12 @@ class WorkspaceResource(Resource):
 
     def loaded(self, rows: list[Any]) -> list[Any]:
         state = StateVersion.objects.filter(workspace=OuterRef("pk"), is_set_aside=False).order_by("-number")
-        related = ("organization", "order__offering__version", "configuration__module_version__module")
+        related = (
+            "organization",
+            "order__offering__version",
+            "configuration__module_version__module",
+            "git__repository",
+        )
         detailed: QuerySet[Any] = Workspace.objects.select_related(*related).prefetch_related("tags")
         found = in_order(
             rows,
@@ -128,6 +137,15 @@ class WorkspaceResource(Resource):
 
     def get_terraform_version(self, workspace: Workspace) -> str:
         return workspace.engine.partition("=")[2] or "latest"
+
+    def get_speculative_enabled(self, workspace: Workspace) -> bool:
+        return source.plans_pull_requests if (source := source_of(workspace)) else True
+
+    def get_trigger_patterns(self, workspace: Workspace) -> list[str]:
+        return list(filter(None, source.other_paths)) if (source := source_of(workspace)) else []
+
+    def get_file_triggers_enabled(self, workspace: Workspace) -> bool:
+        return "" not in source.other_paths if (source := source_of(workspace)) else True
 
     def get_locked(self, workspace: Workspace) -> bool:
         return workspace.locked_by_id is not None

@@ -18,6 +18,7 @@ from portal.api.organizations import organization_named
 from portal.api.quantities import End
 from portal.api.resources import Body, Reference, Text
 from portal.api.routing import is_from_a_cli, listed, operation, route
+from portal.api.vcs_repo import VcsRepo, change_workspace
 from portal.api.workspace_resource import WorkspaceResource, of_current_run, workspace_named, workspace_with
 from provisioning.allowances import expiry, protection
 from provisioning.health import schedule
@@ -53,7 +54,11 @@ class WorkspaceChange(Body):
     operations = serializers.BooleanField(required=False)
     working_directory = Text(255)
     terraform_version = Text(100)
-    vcs_repo = Unsupported(required=False)
+    vcs_repo = VcsRepo(required=False, allow_null=True)
+    trigger_prefixes = serializers.ListField(child=Text(255), required=False)
+    trigger_patterns = serializers.ListField(child=Text(255), required=False)
+    file_triggers_enabled = serializers.BooleanField(required=False)
+    speculative_enabled = serializers.BooleanField(required=False)
     agent_pool_id = Unsupported(required=False)
     assessments_enabled = serializers.BooleanField(required=False)
     auto_destroy_at = End()
@@ -146,6 +151,7 @@ def _change(request: Request, workspace: Workspace, body: dict[str, Any]) -> Wor
     if "operations" in body:
         body.setdefault("execution_mode", ExecutionMode.REMOTE if body["operations"] else ExecutionMode.LOCAL)
     settings.change_settings(actor, workspace, body)
+    change_workspace(actor, workspace, body)
     if body.get("auto_apply", workspace.auto_apply) != workspace.auto_apply:
         services.set_apply_method(actor, workspace, auto_apply=body["auto_apply"])
     # A client that sends back what it has read means no change.

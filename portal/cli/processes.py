@@ -28,6 +28,7 @@ from provisioning.rollouts import chores as rollouts
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.triggers.courier import Courier
+from provisioning.vcs import chores as vcs
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ def worker(workers: int) -> None:
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Courier().start()
-    for chore in (allowances.tend, run_triggers.tend, health.tend, rollouts.tend):
+    for chore in (allowances.tend, run_triggers.tend, health.tend, rollouts.tend, vcs.tend):
         keep_doing(chore)
     while True:
         with riding_out_an_outage():

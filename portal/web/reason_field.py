@@ -15,7 +15,9 @@ def add_reason_field(
 ) -> None:
     """Only if a rule could hold the request."""
     rules = [
-        rule for rule in rules_for(projects, offering.module_id) if may_destroy or rule.when == When.ALWAYS
+        rule
+        for rule in rules_for(projects, offering.module_id)
+        if may_destroy or rule.when != When.DESTRUCTIVE
     ]
     if rules:
         form.fields["reason"] = forms.CharField(

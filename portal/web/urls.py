@@ -10,6 +10,8 @@ from portal.web.views import (
     catalog,
     chains,
     deleting,
+    git_connections,
+    git_sources,
     health,
     identity,
     notifications,
@@ -142,6 +144,8 @@ urlpatterns = [
     *chains.routes,
     *health.routes,
     *rollouts.routes,
+    *git_connections.routes,
+    *git_sources.routes,
     # System
     path("app/<org>/system/", system.workers_and_queue, name="system"),
     path("app/<org>/system/engines/", system.engines, name="engines"),

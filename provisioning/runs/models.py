@@ -55,6 +55,7 @@ BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
 DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
 LOSING = ("delete", "replace")
 FROM_A_CLI = "terraform+cloud"
+FROM_GIT = "git"
 FROM_AN_EXPIRY = "tfe-infrastructure-lifecycle"
 FROM_A_ROLLOUT, FROM_A_HEALTH_CHECK = "rollout", "health-check"
 # Nobody is watching these start, so they give way to other runs.

@@ -25,13 +25,13 @@ def stored_input(run: Run) -> tuple[bytes, Masker]:
 
 
 def _facts_about(run: Run) -> dict[str, Any]:
-    workspace = run.workspace
+    workspace, commit = run.workspace, run.configuration.commit
     return {
         "id": run.pk,
         "created_at": _as_time(run.created_at),
         "created_by": run.created_by.email,
         "message": run.message,
-        "commit_sha": None,
+        "commit_sha": commit.get("sha"),
         "is_destroy": run.is_destroy,
         "refresh": run.refresh,
         "refresh_only": run.refresh_only,
@@ -50,7 +50,7 @@ def _facts_about(run: Run) -> dict[str, Any]:
             "auto_apply": workspace.auto_apply,
             "tags": [tag.key for tag in workspace.tags.filter(is_binding=False)],
             "working_directory": workspace.working_directory,
-            "vcs_repo": {},
+            "vcs_repo": {"identifier": commit["repository"], "branch": commit["branch"]} if commit else {},
         },
     }
 

@@ -141,6 +141,8 @@ class ConfigurationVersion(Record):
     # For plans only, and for one saved plan. Neither becomes the workspace's current configuration.
     speculative = models.BooleanField(default=False)
     provisional = models.BooleanField(default=False)
+    # If it came from Git: repository, branch, sha, url, author, subject and perhaps pull_request.
+    commit = models.JSONField(default=dict)
 
     objects = ConfigurationVersionQuerySet.as_manager()
 

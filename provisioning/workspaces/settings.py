@@ -30,7 +30,7 @@ def change_settings(actor: User, workspace: Workspace, wanted: Mapping[str, Any]
     require_live(workspace)
     changes = {name: wanted[name] for name in SETTINGS if name in wanted}
     if "working_directory" in changes:
-        changes["working_directory"] = _clean_directory(changes["working_directory"])
+        changes["working_directory"] = clean_directory(changes["working_directory"])
     changes = {name: value for name, value in changes.items() if value != getattr(workspace, name)}
     if changes.keys() - {"description"}:
         require(actor, Action.ADMINISTER, workspace)
@@ -38,7 +38,8 @@ def change_settings(actor: User, workspace: Workspace, wanted: Mapping[str, Any]
         # The apply's cloud identity holds the name.
         if workspace.runs.unfinished().filter(was_put_to_approvers=True).exists():
             raise Refused(
-                _("A plan is before its approvers under this name. Let it end first."), field="name"
+                _("Its approvers were asked about a plan under this name. Let that run end first."),
+                field="name",
             )
         changes["name"] = free_name(workspace.organization, changes["name"], instead_of=workspace)
     if workspace.is_no_code and (fixed := sorted(changes.keys() & {"execution_mode", "working_directory"})):
@@ -51,10 +52,10 @@ def change_settings(actor: User, workspace: Workspace, wanted: Mapping[str, Any]
         audit.record(actor, workspace.organization, "workspace.change_settings", workspace, **changes)
 
 
-def _clean_directory(text: str) -> str:
+def clean_directory(text: str, field: str = "working_directory") -> str:
     directory = posixpath.normpath(text.strip().replace("\\", "/").lstrip("/") or ".")
     if ".." in directory.split("/"):
-        raise Refused(_("Name a folder inside the configuration."), field="working_directory")
+        raise Refused(_("Name a folder inside the configuration."), field=field)
     return "" if directory == "." else directory
 
 

@@ -5,12 +5,33 @@ import pytest
 pytest.register_assert_rewrite("tests.e2e.vcs")
 
 from tests.e2e.vcs.chains import *
+from tests.e2e.vcs.git import *
+from tests.support.certificates import make_certificate
 from tests.support.clients import served_portal
+from tests.support.git_hosts import GitHost
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def portal(tmp_path_factory):
-    with served_portal(tmp_path_factory.mktemp("portal"), "--workers", "3") as served:
+def host_certificate(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("host"))
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory, host_certificate):
+    with GitHost(tmp_path_factory.mktemp("repositories"), host_certificate).running() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def portal(tmp_path_factory, host_certificate):
+    settings = {
+        "FORMWORK_URL": "https://127.0.0.1:{port}",
+        "FORMWORK_ALLOWED_NETWORKS": "127.0.0.1",
+        # A repository whose webhook has called is then polled only after longer than the tests wait.
+        "FORMWORK_GIT_POLL_SECONDS": "4",
+        **dict.fromkeys(("SSL_CERT_FILE", "GIT_SSL_CAINFO"), str(host_certificate[0])),
+    }
+    with served_portal(tmp_path_factory.mktemp("portal"), "--workers", "3", **settings) as served:
         yield served

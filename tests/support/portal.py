@@ -94,11 +94,12 @@ class Portal:
 def serving(folder, *arguments, program=FORMWORK, trusting=None, migrates=False, **environment):
     """`trusting` is the certificate of a portal that is told to serve HTTPS.
 
-    With `migrates`, the portal makes its own tables, as at a real first start.
+    With `migrates`, the portal makes its own tables, as at a real first start. A setting may hold {port}.
     """
     if not migrates and "DATABASE_URL" not in environment:
         spare_migrating(folder)
     port = free_port()
+    environment = {name: value.replace("{port}", str(port)) for name, value in environment.items()}
 
     def start():
         with open(folder / "serve.log", "w") as log:

@@ -30,7 +30,7 @@ class Post:
         return expected.finalize().hex() == self.headers["X-TFE-Notification-Signature"]
 
 
-class _Server(socketserver.ThreadingTCPServer):
+class LoopbackServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
@@ -72,7 +72,7 @@ class _WebhookHandler(BaseHTTPRequestHandler):
         pass
 
 
-class Webhooks(_Server):
+class Webhooks(LoopbackServer):
     """Answers with `statuses[path]`, or 200. Under /slow the answer trickles until `released` is set."""
 
     def __init__(self, certificate=None):
@@ -117,7 +117,7 @@ class _MailHandler(socketserver.StreamRequestHandler):
         self.wfile.write(f"{reply}\r\n".encode())
 
 
-class MailServer(_Server):
+class MailServer(LoopbackServer):
     """Answers a recipient with `statuses[address]`, or takes the mail. No password is right."""
 
     def __init__(self):

@@ -14,6 +14,7 @@ from provisioning.workspaces import engines
 from provisioning.workspaces.models import EngineVersion
 from provisioning.workspaces.services import set_engine
 from tests.support.cast import client_of, outputs_of, work, workspace_of
+from tests.support.gates import consented
 from tests.support.modules import package_of
 
 PET = """
@@ -172,7 +173,7 @@ def test_other_engines_order_change_and_delete(live, kind, version):
     for words, message in ((12, "words: Use fewer than 9 words, not 12."), ([], "words: .*wrong type")):
         with pytest.raises(Refused, match=message):
             live.change(run, {"words": words})
-    assert outputs_of(work(live.change(run, {"words": 3})))["name"].count("-") == 2
+    assert outputs_of(work(consented(live.change(run, {"words": 3}))))["name"].count("-") == 2
     assert work(live.delete(run)).status == "applied"
 
     live.offer(needing(f"= {version}").replace("hashicorp/random", "nobody/random"), version="2.0.0")
@@ -189,5 +190,5 @@ def test_a_workspace_can_name_its_engine_and_then_stays_with_that_kind(live):
         set_engine(live.requester, run.workspace, "terraform")
     for wish, words in (("terraform", 3), ("", 4)):
         set_engine(live.project_admin, workspace_of(run), wish)
-        assert work(live.change(run, {"words": words})).errors == []
+        assert work(consented(live.change(run, {"words": words}))).errors == []
         assert stored_version(run) == "1.15.5"

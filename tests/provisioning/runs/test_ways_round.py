@@ -58,7 +58,7 @@ def test_a_workspace_keeps_its_name_while_a_plan_is_before_approvers(cast):
     require_approval(cast, cast.approver)
     run = planned(cast.order(auto_apply=False))
     approving.approve(cast.approver, run)
-    with pytest.raises(Refused, match="before its approvers"):
+    with pytest.raises(Refused, match="approvers were asked"):
         change_settings(cast.project_admin, run.workspace, {"name": "production"})
     services.discard(cast.project_admin, run)
     change_settings(cast.project_admin, run.workspace, {"name": "production"})

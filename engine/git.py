@@ -1,0 +1,247 @@
+"""The git program, confined to one remote at an address that has been checked.
+
+No text of a user's is an argument, apart from the remote's URL and a folder, each after the end of options.
+"""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from engine.errors import EngineError
+from engine.limits import Limit
+from engine.masking import Masker
+from engine.process import INHERITED
+from engine.scratch import scratch_folder
+
+# Earlier releases ignore the setting that pins the address.
+_OLDEST = (2, 37)
+_REF = re.compile(r"([0-9a-f]{40})\t(refs/(?:heads|tags)/[^\s:*?\[\\~^]{1,200})(\^\{\})?")
+_LISTING_SECONDS, _HISTORY = 30, 100
+# The files as committed, as a checkout would have them.
+_ATTRIBUTES = "* -export-ignore -export-subst\n"
+
+
+class GitError(EngineError):
+    pass
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    host: str
+    port: int
+    # Where the name led when it was checked. It is not looked up again.
+    addresses: list[str]
+    username: str = ""
+    password: str = ""
+    private_key: str = ""
+    # Empty until the host's key has been seen.
+    host_key: str = ""
+
+
+@dataclass(frozen=True)
+class Refs:
+    """Commits by short name."""
+
+    branches: dict[str, str]
+    tags: dict[str, str]
+    default_branch: str
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    author: str
+    subject: str
+
+
+class Clone:
+    """A bare repository that starts empty and gets only what is asked for."""
+
+    def __init__(self, folder: Path, remote: Remote) -> None:
+        self._folder, self._remote = folder, remote
+        self._fetched: dict[tuple[str, int], Commit] = {}
+        self._basic = b64encode(f"{remote.username}:{remote.password}".encode()).decode()
+        (folder / "key").touch(0o600)
+        (folder / "key").write_text(remote.private_key)
+        (folder / "known_hosts").write_text(f"remote {remote.host_key}\n" if remote.host_key else "")
+        self._git("init", "--bare", "--template=")
+        (folder / "git/info").mkdir()
+        (folder / "git/info/attributes").write_text(_ATTRIBUTES)
+
+    @property
+    def host_key(self) -> str:
+        """The one that SSH knew or has just accepted."""
+        return " ".join((self._folder / "known_hosts").read_text().split()[1:3])
+
+    def refs(self) -> Refs:
+        patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
+        listed = self._text("ls-remote", "--symref", "--", self._remote.url, *patterns, most=_LISTING_SECONDS)
+        # The commit of an annotated tag comes after the tag itself, and takes its place.
+        found = {match[2]: match[1] for match in map(_REF.fullmatch, listed.split("\n")) if match}
+        branches, tags = (
+            {ref.removeprefix(kind): sha for ref, sha in found.items() if ref.startswith(kind)}
+            for kind in ("refs/heads/", "refs/tags/")
+        )
+        head = re.match(r"ref: refs/heads/(\S+)\tHEAD\n", listed)
+        return Refs(branches, tags, head[1] if head else "")
+
+    def branch(self, name: str, *, with_history: bool = False) -> Commit:
+        return self._fetch(f"refs/heads/{name}", _HISTORY if with_history else 1)
+
+    def tag(self, name: str) -> Commit:
+        return self._fetch(f"refs/tags/{name}", 1)
+
+    def fork_point(self, base: Commit, head: Commit) -> str:
+        """Where they parted or, if that is further back than was fetched, the base itself."""
+        with suppress(GitError):
+            return self._text("merge-base", base.sha, head.sha).strip()
+        return base.sha
+
+    def files(self, sha: str) -> dict[str, str]:
+        """By path, what stands for a file's mode and content."""
+        entries = (entry.partition("\t") for entry in self._text("ls-tree", "-rz", sha).split("\0") if entry)
+        return {path: identity for identity, _tab, path in entries}
+
+    def archive(self, sha: str, folder: str = "") -> bytes:
+        return self._git("archive", "--format=tar.gz", "-1", "--end-of-options", f"{sha}:{folder}")
+
+    def _fetch(self, ref: str, depth: int) -> Commit:
+        if not _REF.fullmatch(f"{'0' * 40}\t{ref}"):
+            raise GitError("This is not the name of a branch or a tag.")
+        if (ref, depth) not in self._fetched:
+            own = f"refs/fetched/{len(self._fetched)}"
+            options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-recurse-submodules", f"--depth={depth}")
+            self._git("fetch", *options, "--", self._remote.url, f"+{ref}:{own}")
+            facts = self._text("log", "-1", "--format=%H%x00%an%x00%s", f"{own}^{{commit}}").strip()
+            self._fetched[ref, depth] = Commit(*(fact[:200] for fact in facts.split("\0")[:3]))
+        return self._fetched[ref, depth]
+
+    def _text(self, *arguments: str, most: int = 0) -> str:
+        return self._git(*arguments, most=most).decode(errors="replace")
+
+    def _git(self, *arguments: str, most: int = 0) -> bytes:
+        output, errors = self._folder / "output", self._folder / "errors"
+        seconds = min(most or Limit.GIT_SECONDS.get(), Limit.GIT_SECONDS.get())
+        # No file can outgrow the limit, be it a pack or the output. The unit is 512 bytes.
+        limit = f"trap '' XFSZ; ulimit -f {Limit.UNPACKED_BYTES.get() // 512}"
+        limited = ["/bin/sh", "-c", f'{limit}; exec git "$@"', "git"]
+        with output.open("wb") as stdout, errors.open("wb") as stderr:
+            process = subprocess.Popen(
+                [*limited, *arguments],
+                cwd=self._folder,
+                env=self._environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        try:
+            code = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise GitError(f"The Git host did not finish within {seconds} s.") from None
+        if code:
+            raise GitError(self._cause(errors.read_text("utf-8", "replace")))
+        if output.stat().st_size > Limit.ARCHIVE_BYTES.get():
+            raise GitError(f"The repository's files are larger than the limit ({Limit.ARCHIVE_BYTES}).")
+        return output.read_bytes()
+
+    def _cause(self, said: str) -> str:
+        if "File too large" in said:
+            return f"The repository is larger than the limit ({Limit.UNPACKED_BYTES})."
+        for sign, meaning in _MEANINGS.items():
+            if sign in said:
+                return meaning
+        lines = [line.removeprefix("fatal: ") for line in said.replace("\0", "").splitlines() if line.strip()]
+        masker = Masker([self._remote.password, self._basic] if self._remote.password else [])
+        return f"Git says: {masker.mask(' '.join(lines[:3]))[:500]}"
+
+    def _environment(self) -> dict[str, str]:
+        remote = self._remote
+        pinned = ",".join(f"[{address}]" if ":" in address else address for address in remote.addresses)
+        settings = {
+            "http.followRedirects": "false",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": "60",
+            # One pack, so that the limit on a file's size holds for all of it.
+            "fetch.unpackLimit": "1",
+            **(
+                {"http.curloptResolve": f"{remote.host}:{remote.port}:{pinned}"}
+                if ":" not in remote.host
+                else {}
+            ),
+            **({"http.extraHeader": f"Authorization: Basic {self._basic}"} if remote.password else {}),
+        }
+        inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        if authorities := inherited.get("SSL_CERT_FILE"):
+            inherited.setdefault("GIT_SSL_CAINFO", authorities)
+        return {
+            **inherited,
+            "LC_ALL": "C",
+            "HOME": str(self._folder),
+            "GIT_DIR": str(self._folder / "git"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_ALLOW_PROTOCOL": "ssh" if remote.private_key else "https",
+            "GIT_SSH_COMMAND": self._ssh_command(),
+            "GIT_SSH_VARIANT": "ssh",
+            "GIT_CONFIG_COUNT": str(len(settings)),
+            **{f"GIT_CONFIG_KEY_{place}": name for place, name in enumerate(settings)},
+            **{f"GIT_CONFIG_VALUE_{place}": value for place, value in enumerate(settings.values())},
+        }
+
+    def _ssh_command(self) -> str:
+        options = {
+            "HostName": self._remote.addresses[0],
+            "HostKeyAlias": "remote",
+            "StrictHostKeyChecking": "yes" if self._remote.host_key else "accept-new",
+            "UserKnownHostsFile": f'"{self._folder / "known_hosts"}"',
+            "GlobalKnownHostsFile": os.devnull,
+            "UpdateHostKeys": "no",
+            "IdentityFile": f'"{self._folder / "key"}"',
+            "IdentitiesOnly": "yes",
+            "BatchMode": "yes",
+            "ConnectTimeout": "15",
+            "ServerAliveInterval": "20",
+            "LogLevel": "ERROR",
+        }
+        return shlex.join(
+            ["ssh", "-F", os.devnull, *(f"-o{name}={value}" for name, value in options.items())]
+        )
+
+
+_MEANINGS = {
+    "Host key verification failed": (
+        "The host's SSH key is not the one that Formwork knows. If it was changed on purpose, "
+        "enter the new one in the connection."
+    ),
+    "Permission denied (publickey": "The host refused the deploy key. Add the connection's public key there.",
+    "terminal prompts disabled": "The host refused the token, or the repository needs one.",
+    "returned error: 30": "The host redirects this address. If the repository has moved, enter its new path.",
+}
+
+
+@contextmanager
+def clone_of(remote: Remote) -> Iterator[Clone]:
+    _require_recent_git()
+    with scratch_folder() as folder:
+        yield Clone(folder, remote)
+
+
+@cache
+def _require_recent_git() -> None:
+    said = ""
+    with suppress(OSError):
+        said = subprocess.run(["git", "version"], capture_output=True, text=True, check=False).stdout
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST:
+        raise GitError("The scheduler's machine needs git {}.{} or later.".format(*_OLDEST))

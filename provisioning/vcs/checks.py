@@ -1,0 +1,131 @@
+"""What the host is told about a commit. It gets counts and a link, never an error or a value."""
+
+from collections import Counter
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.dispatch import receiver
+from django.utils import timezone
+
+from core.events import Kind, happened
+from core.models import User
+from provisioning.rollouts.models import Rehearsed
+from provisioning.runs.effects import effect_of
+from provisioning.runs.models import FROM_A_ROLLOUT, FROM_GIT, Run, Status
+from provisioning.runs.services import stop
+from provisioning.triggers.wording import absolute
+from provisioning.vcs.hosts import Host, HostError, Resting, State
+from provisioning.vcs.models import Check, Repository
+from provisioning.workspaces.services import take_turn
+
+_MOST_ATTEMPTS, _AT_ONCE = 8, 50
+_ALARMING = (Rehearsed.DESTRUCTIVE, Rehearsed.NEEDS_INPUT, Rehearsed.FAILED)
+
+
+@transaction.atomic
+def keep(check: Check, runs: list[Run]) -> None:
+    check.due_at = timezone.now() if check.repository.connection.has_api else None
+    check.save()
+    check.runs.set(runs)
+
+
+def supersede(actor: User, check: Check) -> None:
+    """Stops the runs of earlier commits, unless they have been cleared to apply. Call in a transaction."""
+    earlier = Check.objects.filter(
+        workspace=check.workspace, module=check.module, pull_request=check.pull_request
+    )
+    runs = Run.objects.unfinished().filter(pk__in=earlier.values("runs"))
+    waiting = runs.exclude(status__in=(Status.APPLY_QUEUED, Status.APPLYING))
+    # Last in line first, so that ending one never starts the next.
+    for run in waiting.order_by("workspace", "-number"):
+        take_turn(run.workspace)
+        if fresh := waiting.filter(pk=run.pk).first():
+            stop(actor, fresh)
+
+
+@receiver(happened, sender=Kind.RUN_MOVED)
+def _note_progress(subject: Run, **_signal: Any) -> None:
+    is_rehearsal = subject.source == FROM_A_ROLLOUT and subject.plan_only
+    if subject.source == FROM_GIT or (is_rehearsal and subject.is_finished):
+        Check.objects.filter(runs=subject).update(due_at=timezone.now())
+
+
+def rehearsed_as(run: Run) -> Rehearsed:
+    if not run.is_finished:
+        return Rehearsed.PLANNING
+    if run.has_succeeded:
+        return Rehearsed(effect_of(run))
+    return Rehearsed.FAILED if run.status == Status.ERRORED else Rehearsed.NOT_YET
+
+
+def standing_of(check: Check) -> tuple[State, str]:
+    runs = list(check.runs.select_related("workspace__organization"))
+    if check.error:
+        return State.FAILURE, "Nothing could be planned. The details say why."
+    return _of_rehearsal(check, runs) if check.module_id else _of_run(runs[0])
+
+
+def _of_run(run: Run) -> tuple[State, str]:
+    if run.status == Status.ERRORED:
+        return State.FAILURE, "The run failed."
+    if run.is_finished and not run.has_succeeded:
+        return State.CANCELED, "The run was discarded, or a newer commit took its place."
+    if not run.is_finished and run.status != Status.PLANNED:
+        return State.PENDING, "Running in Formwork."
+    counts = Counter(run.changes.values_list("action", flat=True))
+    plan = ", ".join(f"{count} to {action}" for action, count in sorted(counts.items())) or "no changes"
+    if run.status == Status.PLANNED:
+        return State.PENDING, f"Waiting for a decision: {plan}."
+    return State.SUCCESS, f"{'Applied' if run.status == Status.APPLIED else 'Planned'}: {plan}."
+
+
+def _of_rehearsal(check: Check, runs: list[Run]) -> tuple[State, str]:
+    counts = Counter([*map(rehearsed_as, runs), *[Rehearsed.NEEDS_INPUT] * len(check.misfits)])
+    if not counts:
+        return State.SUCCESS, "The module is valid. There is no workspace to rehearse on."
+    if counts[Rehearsed.PLANNING]:
+        return State.PENDING, f"Rehearsing on {counts.total()} of its workspaces."
+    if counts[Rehearsed.NOT_YET]:
+        return State.CANCELED, "The rehearsal was stopped, or a newer commit took its place."
+    grouped = ", ".join(f"{counts[kind]} {kind.replace('_', ' ')}" for kind in Rehearsed if counts[kind])
+    return State.FAILURE if any(
+        counts[kind] for kind in _ALARMING
+    ) else State.SUCCESS, f"Rehearsed: {grouped}."
+
+
+def path_of(check: Check) -> str:
+    run = check.runs.first() if check.workspace_id else None
+    return f"/runs/{run.pk}/" if run else f"/git-checks/{check.pk}/"
+
+
+def tell(repository: Repository, host: Host | None) -> None:
+    """Only how each stands now, so a status that is late never overwrites a newer one."""
+    due = repository.checks.filter(due_at__lte=timezone.now())
+    if host is None:
+        due.update(due_at=None)
+        return
+    for check in due.order_by("created_at")[:_AT_ONCE]:
+        same = Check.objects.filter(pk=check.pk)
+        # A run that moves from here on makes it due again.
+        unmoved = same.filter(due_at=check.due_at)
+        state, description = standing_of(check)
+        newer = repository.checks.filter(
+            sha=check.sha, context=check.context, created_at__gt=check.created_at
+        )
+        try:
+            if check.told != f"{state} {description}" and not newer.filter(is_irrelevant=False).exists():
+                host.set_status(check, state, description, absolute(path_of(check)))
+        except Resting as rest:
+            due.update(due_at=rest.until)
+            return
+        except HostError as error:
+            Repository.objects.filter(pk=repository.pk).update(status_error=str(error))
+            goes_again = error.may_pass and check.attempts < _MOST_ATTEMPTS
+            later = timezone.now() + timedelta(seconds=5 * 3**check.attempts)
+            unmoved.update(due_at=later if goes_again else None, attempts=check.attempts + 1)
+            return
+        same.update(told=f"{state} {description}", attempts=0)
+        unmoved.update(due_at=None)
+        Repository.objects.filter(~Q(status_error=""), pk=repository.pk).update(status_error="")

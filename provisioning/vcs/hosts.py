@@ -1,0 +1,237 @@
+"""The few calls to GitHub's and GitLab's APIs, with their paging, rate limits and errors."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from django.utils import timezone
+from requests.utils import parse_header_links
+
+from core import outbound
+from engine.limits import MEGABYTE
+from engine.masking import Masker
+from provisioning.vcs.models import Check, Connection, Kind, Repository
+
+_MOST_PAGES, _MOST_BYTES = 20, 20 * MEGABYTE
+_USUAL_REST, _LONGEST_REST = timedelta(minutes=1), timedelta(hours=1)
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    SUCCESS = "success"
+    FAILURE = "failure"
+    CANCELED = "canceled"
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    branch: str
+    base: str
+
+
+class HostError(Exception):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (0, 408, 409) or self.status >= 500
+
+
+class Resting(HostError):
+    """The rate limit is reached, for everything that uses the token."""
+
+    def __init__(self, until: datetime) -> None:
+        super().__init__(f"The host's rate limit is reached. Its API is left alone until {until:%H:%M} UTC.")
+        self.until = until
+
+
+class Host(ABC):
+    def __init__(self, repository: Repository) -> None:
+        self.repository, self.connection = repository, repository.connection
+
+    @property
+    @abstractmethod
+    def base(self) -> str:
+        """The repository's address in the API."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.connection.token}", "Content-Type": "application/json"}
+
+    @abstractmethod
+    def pull_requests(self) -> list[PullRequest]:
+        """Those that are open, and not from a fork."""
+
+    @abstractmethod
+    def set_status(self, check: Check, state: State, description: str, link: str) -> None: ...
+
+    @abstractmethod
+    def _webhook(self, url: str) -> dict[str, Any]: ...
+
+    def add_webhook(self, url: str) -> str:
+        """One that an earlier try left there is taken over."""
+        with _expected_shape():
+            for hook in self._pages("/hooks?"):
+                if url in (hook.get("url"), (hook.get("config") or {}).get("url")):
+                    return str(int(hook["id"]))
+            return str(
+                int(json.loads(self._call("POST", f"{self.base}/hooks", self._webhook(url)).body)["id"])
+            )
+
+    def remove_webhook(self) -> None:
+        self._call("DELETE", f"{self.base}/hooks/{self.repository.webhook_id}")
+
+    def _pages(self, path: str) -> Iterator[Any]:
+        address = f"{self.base}{path}per_page=100"
+        for _page in range(_MOST_PAGES):
+            reply = self._call("GET", address)
+            yield from json.loads(reply.body)
+            links = parse_header_links(reply.headers.get("Link", ""))
+            if not (following := next((link["url"] for link in links if link.get("rel") == "next"), None)):
+                return
+            # Behind a proxy a host may misname itself, and the token must go nowhere else.
+            own = urlsplit(self.base)
+            address = urlsplit(following)._replace(scheme=own.scheme, netloc=own.netloc).geturl()
+
+    def _call(self, method: str, address: str, content: Any = None) -> outbound.Reply:
+        if (until := self.connection.resting_until) and until > timezone.now():
+            raise Resting(until)
+        body = None if content is None else json.dumps(content).encode()
+        try:
+            reply = outbound.request(method, address, body, self.headers, most_bytes=_MOST_BYTES)
+        except outbound.InternalAddress:
+            raise HostError(outbound.internal_notice()) from None
+        except OSError as error:
+            raise HostError(f"The host's API could not be reached ({type(error).__name__}).") from None
+        if until := _rest_asked_for(reply):
+            self.connection.resting_until = until
+            Connection.objects.filter(pk=self.connection.pk).update(resting_until=until)
+        if 200 <= reply.status < 300:
+            return reply
+        raise Resting(until) if until else HostError(self._meaning_of(reply), reply.status)
+
+    def _meaning_of(self, reply: outbound.Reply) -> str:
+        if reply.status == 401:
+            return "The host refused the token. It may have expired."
+        if 300 <= reply.status < 400:
+            return "The host redirects this address. If the repository has moved, enter its new path."
+        said = " ".join(Masker([self.connection.token]).mask(_message_in(reply)).split())[:300]
+        hint = " The token may lack a permission." * (reply.status in (403, 404))
+        return f"The host answered {reply.status}: {said or '…'}{hint}"
+
+
+def _message_in(reply: outbound.Reply) -> str:
+    try:
+        content = json.loads(reply.body)
+        return str(content.get("message") or content.get("error") or "").replace("\0", "")
+    except (ValueError, AttributeError):
+        return ""
+
+
+def _rest_asked_for(reply: outbound.Reply) -> datetime | None:
+    """GitHub's headers start with X-, and GitLab's do not. GitHub also says 403 for too many requests."""
+    now, headers = timezone.now(), reply.headers
+    remaining, reset = (
+        headers.get(f"X-RateLimit-{name}") or headers.get(f"RateLimit-{name}", "")
+        for name in ("Remaining", "Reset")
+    )
+    is_refused = reply.status == 429 or (reply.status == 403 and "rate limit" in _message_in(reply).lower())
+    if reply.status in (403, 429) and (seconds := headers.get("Retry-After", "")).isdecimal():
+        return now + timedelta(seconds=min(int(seconds), _LONGEST_REST.total_seconds()))
+    if remaining == "0" and reset.isdecimal():
+        return datetime.fromtimestamp(min(int(reset), (now + _LONGEST_REST).timestamp()), UTC)
+    return now + _USUAL_REST if is_refused else None
+
+
+@contextmanager
+def _expected_shape() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise HostError(
+            "The answer is not that of the host's API. Check the connection's address and kind."
+        ) from None
+
+
+class GitHub(Host):
+    @property
+    def base(self) -> str:
+        address = self.connection.address
+        is_cloud = address == "https://github.com/" or address.endswith(".ghe.com/")
+        api = address.replace("//", "//api.") if is_cloud else f"{address}api/v3/"
+        return f"{api}repos/{self.repository.path}"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return super().headers | {
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": "2022-11-28",
+        }
+
+    def pull_requests(self) -> list[PullRequest]:
+        with _expected_shape():
+            return [
+                PullRequest(int(item["number"]), str(item["head"]["ref"]), str(item["base"]["ref"]))
+                for item in self._pages("/pulls?state=open&")
+                # A fork that has been deleted is null.
+                if (item["head"]["repo"] or {}).get("id") == item["base"]["repo"]["id"]
+            ]
+
+    def set_status(self, check: Check, state: State, description: str, link: str) -> None:
+        status = {"context": check.context, "description": description[:140], "target_url": link}
+        status["state"] = "error" if state == State.CANCELED else state
+        self._call("POST", f"{self.base}/statuses/{check.sha}", status)
+
+    def _webhook(self, url: str) -> dict[str, Any]:
+        config = {"url": url, "content_type": "json", "secret": self.repository.webhook_secret}
+        return {"name": "web", "events": ["push", "pull_request"], "config": config}
+
+
+class GitLab(Host):
+    @property
+    def base(self) -> str:
+        return f"{self.connection.address}api/v4/projects/{quote(self.repository.path, safe='')}"
+
+    def pull_requests(self) -> list[PullRequest]:
+        with _expected_shape():
+            return [
+                PullRequest(int(item["iid"]), str(item["source_branch"]), str(item["target_branch"]))
+                for item in self._pages("/merge_requests?state=opened&")
+                if item["source_project_id"] == item["target_project_id"]
+            ]
+
+    def set_status(self, check: Check, state: State, description: str, link: str) -> None:
+        status = {
+            "name": check.context,
+            "ref": check.branch,
+            "description": description[:255],
+            "target_url": link,
+        }
+        status["state"] = "failed" if state == State.FAILURE else state
+        try:
+            self._call("POST", f"{self.base}/statuses/{check.sha}", status)
+        except HostError as error:
+            # Its answer to the state that a status already has.
+            if "Cannot transition status" not in str(error):
+                raise
+
+    def _webhook(self, url: str) -> dict[str, Any]:
+        # A release that cannot sign ignores the signing token, and sends the plain one.
+        tokens = dict.fromkeys(("token", "signing_token"), self.repository.webhook_secret)
+        events = dict.fromkeys(("push_events", "tag_push_events", "merge_requests_events"), True)
+        return {"url": url, **tokens, **events}
+
+
+def host_of(repository: Repository) -> Host | None:
+    if not repository.connection.has_api:
+        return None
+    return GitHub(repository) if repository.connection.kind == Kind.GITHUB else GitLab(repository)

@@ -1,0 +1,110 @@
+"""Runs of a workspace for the commits on its branch, and plans for its pull requests."""
+
+from dataclasses import asdict
+from pathlib import PurePosixPath
+from uuid import uuid4
+
+from django.db import transaction
+
+from core.errors import Refused
+from engine.git import Commit, GitError
+from engine.modules.declarations import is_configuration_name
+from provisioning.runs import ordinary
+from provisioning.runs.models import FROM_GIT, Purpose
+from provisioning.runs.services import RunOptions
+from provisioning.vcs import checks
+from provisioning.vcs.looks import Look, may_pass
+from provisioning.vcs.models import Check, WorkspaceSource
+from provisioning.workspaces import uploads
+from provisioning.workspaces.models import ConfigurationVersion
+from provisioning.workspaces.services import take_turn
+
+
+def follow_branch(look: Look, source: WorkspaceSource) -> None:
+    workspace, branch = source.workspace, look.branch_named(source.branch)
+    paths = [workspace.working_directory, *source.other_paths]
+    context = f"Formwork/{workspace.organization.name}/{workspace.name}"
+    if look.refs.branches[branch] != source.sha:
+        commit = look.clone.branch(branch)
+        files = look.digest(commit.sha, paths)
+        if files == source.files:
+            source.note(sha=commit.sha, error="")
+        else:
+            check = Check(
+                repository=look.repository,
+                workspace=workspace,
+                context=context,
+                sha=commit.sha,
+                branch=branch,
+            )
+            _run(look, source, check, commit, files)
+    if source.plans_pull_requests:
+        blank = Check(repository=look.repository, workspace=workspace, context=context)
+        for check, commit in look.new_proposals(blank, paths, branch):
+            _run(look, source, check, commit)
+
+
+def _run(look: Look, source: WorkspaceSource, check: Check, commit: Commit, files: str = "") -> None:
+    workspace, is_proposal = source.workspace, check.pull_request is not None
+    options = RunOptions(
+        message=commit.subject,
+        source=FROM_GIT,
+        plan_only=is_proposal,
+        # Nobody has seen this code here, and its variables may not be set yet.
+        auto_apply=None if source.files else False,
+    )
+    try:
+        configuration = _take_in(look, source, check, commit)
+        with transaction.atomic():
+            take_turn(workspace)
+            if not source.is_current():
+                return
+            checks.supersede(look.actor, check)
+            run = ordinary.start_run(
+                look.actor,
+                workspace,
+                Purpose.APPLY,
+                request_key=uuid4().hex,
+                configuration=configuration,
+                options=options,
+            )
+            checks.keep(check, [run])
+            if not is_proposal:
+                source.note(sha=commit.sha, files=files, error="")
+    except (Refused, GitError) as failure:
+        if may_pass(failure) and not is_proposal:
+            raise
+        with transaction.atomic():
+            check.error = str(failure)
+            checks.keep(check, [])
+            if not is_proposal:
+                source.note(sha=commit.sha, error=str(failure))
+
+
+def _take_in(look: Look, source: WorkspaceSource, check: Check, commit: Commit) -> ConfigurationVersion:
+    workspace = source.workspace
+    folder = PurePosixPath(workspace.working_directory)
+    paths = map(PurePosixPath, look.clone.files(commit.sha))
+    # A plan of nothing would delete everything.
+    if not any(path.parent == folder and is_configuration_name(path.name) for path in paths):
+        raise Refused(f"Commit {commit.sha[:7]} has no .tf or .tofu file in “{folder}”.")
+    archive = look.clone.archive(commit.sha)
+    configuration = uploads.announce(
+        look.actor,
+        workspace,
+        auto_queue_runs=False,
+        speculative=check.pull_request is not None,
+        provisional=False,
+    )
+    configuration.commit = asdict(commit) | {
+        "repository": look.repository.path,
+        "branch": check.branch,
+        "url": look.repository.page_of("commit", commit.sha),
+        **(
+            {"pull_request": check.pull_request, "pull_request_url": check.pull_request_page}
+            if check.pull_request
+            else {}
+        ),
+    }
+    configuration.save(update_fields=["commit"])
+    return uploads.receive(look.actor, configuration, archive)

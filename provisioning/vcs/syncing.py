@@ -1,0 +1,116 @@
+"""Bringing everything that comes from a repository up to date with what it holds now."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from core import audit
+from core.errors import Refused
+from core.services.organizations import take_turn
+from engine.errors import EngineError
+from engine.git import GitError, clone_of
+from provisioning.runs.outages import is_outage
+from provisioning.vcs import checks, policy_files, pushes, rehearsals, tags, webhooks
+from provisioning.vcs.addresses import remote_of
+from provisioning.vcs.connections import is_used
+from provisioning.vcs.hosts import host_of
+from provisioning.vcs.looks import Look
+from provisioning.vcs.models import BranchSource, Connection, ModuleSource, Repository, Source
+
+logger = logging.getLogger(__name__)
+# Hosts do not repeat a webhook that was missed, so polling goes on, more slowly.
+_SLOWER_WITH_A_WEBHOOK = 15
+_LONGEST_WAIT = timedelta(minutes=15)
+
+
+def attend(pk: str) -> None:
+    """For whoever holds the repository's lease."""
+    if (repository := Repository.objects.select_related("connection__account").filter(pk=pk).first()) is None:
+        return
+    host = host_of(repository)
+    if repository.due_at <= timezone.now():
+        if _forget_if_unused(repository):
+            if host:
+                webhooks.unregister(host)
+            return
+        _look_at(repository)
+        if host:
+            webhooks.keep_registered(host)
+    checks.tell(repository, host)
+
+
+@transaction.atomic
+def _forget_if_unused(repository: Repository) -> bool:
+    repository.workspacesources.exclude(workspace__archived_at=None).delete()
+    if is_used(repository):
+        return False
+    take_turn(repository.organization)
+    return not is_used(repository) and bool(Repository.objects.filter(pk=repository.pk).delete()[0])
+
+
+def _look_at(repository: Repository) -> None:
+    same, wait = Repository.objects.filter(pk=repository.pk), timedelta(seconds=settings.GIT_POLL_SECONDS)
+    try:
+        with clone_of(remote_of(repository)) as clone:
+            look = Look(repository, clone, clone.refs())
+            _remember_host_key(repository.connection, clone.host_key)
+            _follow_all(look)
+    except GitError as error:
+        same.update(error=str(error), failures=repository.failures + 1)
+        wait = max(min(wait * 2 ** min(repository.failures, 10), _LONGEST_WAIT), wait)
+    else:
+        same.update(
+            error="", failures=0, looked_at=timezone.now(), pull_request_error=look.pull_request_error
+        )
+        if look.has_left_work:
+            wait = timedelta()
+        elif repository.heard_at and not (look.pull_request_error or look.has_failed):
+            wait *= _SLOWER_WITH_A_WEBHOOK
+    # Unless a webhook has asked for another look meanwhile.
+    same.filter(due_at=repository.due_at).update(due_at=timezone.now() + wait)
+
+
+@transaction.atomic
+def _remember_host_key(connection: Connection, key: str) -> None:
+    if key and Connection.objects.filter(pk=connection.pk, host_key="").update(host_key=key):
+        audit.record(
+            None, connection.organization, "git_connection.accept_host_key", connection, host_key=key
+        )
+
+
+def _follow_all(look: Look) -> None:
+    """Policies come first, so that they judge the runs of the same commit."""
+    repository = look.repository
+    for policy_source in repository.policysources.select_related("policy_set"):
+        _follow(look, policy_source, policy_files.follow_branch)
+    for workspace_source in repository.workspacesources.select_related("workspace__organization"):
+        _follow(look, workspace_source, pushes.follow_branch)
+    for module_source in repository.modulesources.select_related("module__organization"):
+        _follow(look, module_source, _follow_module)
+
+
+def _follow_module(look: Look, source: ModuleSource) -> None:
+    tags.publish_new(look, source)
+    if source.sample_size:
+        rehearsals.rehearse_new(look, source)
+
+
+def _follow(look: Look, source: Source, work: Callable[[Look, Any], None]) -> None:
+    """A fault in one holds up no other. It is tried again at the next look."""
+    try:
+        work(look, source)
+        return
+    except (Refused, EngineError) as failure:
+        error = str(failure)
+    except Exception as failure:
+        if is_outage(failure):
+            raise
+        logger.exception("%s %s could not be brought up to date.", type(source).__name__, source.pk)
+        error = "Formwork met an internal error. The scheduler's log has it."
+    look.has_failed = True
+    source.note(error=error, **({"sha": ""} if isinstance(source, BranchSource) else {}))

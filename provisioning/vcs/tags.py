@@ -1,0 +1,117 @@
+"""Publishing a module's tags."""
+
+import io
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from semver import Version
+
+from core.errors import Refused
+from engine.git import GitError
+from provisioning.nocode import offerings, publishing
+from provisioning.nocode.models import Offering
+from provisioning.rollouts.models import Rollout
+from provisioning.vcs.looks import Look, may_pass
+from provisioning.vcs.models import ModuleSource, Tag
+from registry import services
+from registry.models import Module
+
+_RETRY_AFTER = timedelta(minutes=15)
+
+
+def number_in(name: str, prefix: str) -> Version | None:
+    try:
+        return services.clean_version(name.removeprefix(prefix)) if name.startswith(prefix) else None
+    except Refused:
+        return None
+
+
+def listed(source: ModuleSource) -> list[Tag]:
+    """Those that need a look first, then the newest."""
+    lowest = Version(0)
+    return sorted(
+        source.tags.select_related("version"),
+        key=lambda tag: (
+            tag.has_failed or bool(tag.moved_to),
+            number_in(tag.name, source.tag_prefix) or lowest,
+        ),
+        reverse=True,
+    )
+
+
+def package_at(look: Look, source: ModuleSource, sha: str) -> services.Package:
+    """The whole repository is kept, so that a module may call its neighbours by relative path."""
+    package = services.read_package(io.BytesIO(look.clone.archive(sha)), source.folder)
+    offerings.shipped_settings(package.form_settings)
+    return package
+
+
+def publish_new(look: Look, source: ModuleSource) -> None:
+    numbers = {name: number for name in look.refs.tags if (number := number_in(name, source.tag_prefix))}
+    known = {tag.name: tag for tag in source.tags.all()}
+    source.tags.filter(
+        pk__in=[tag.pk for name, tag in known.items() if tag.has_failed and name not in numbers]
+    ).delete()
+    for name in sorted(numbers, key=numbers.__getitem__, reverse=True):
+        sha, tag = look.refs.tags[name], known.get(name)
+        if tag and not tag.has_failed:
+            if tag.moved_to != (moved_to := "" if sha == tag.sha else sha):
+                Tag.objects.filter(pk=tag.pk).update(moved_to=moved_to)
+        elif tag is None or tag.sha != sha or (tag.retry_at and tag.retry_at <= timezone.now()):
+            if look.is_out_of_time():
+                break
+            _publish(look, source, name, numbers[name])
+    wanted = f"{source.tag_prefix}{'v' * (not source.tag_prefix.endswith('v'))}1.2.0"
+    error = "" if numbers else f"The repository has no tag of the form {wanted}."
+    if error != source.error:
+        source.note(error=error)
+    _move_the_pin(look, source)
+
+
+def _publish(look: Look, source: ModuleSource, name: str, number: Version) -> None:
+    module = source.module
+    try:
+        services.unpublished(module, number)
+        sha = look.clone.tag(name).sha
+        package = package_at(look, source, sha)
+        with transaction.atomic():
+            if source.is_current():
+                address = {"name": module.name, "provider": module.provider, "version": str(number)}
+                version = services.publish(look.actor, module.organization, package, **address)
+                outcome = {"sha": sha, "version": version, "has_failed": False, "error": "", "retry_at": None}
+                source.tags.update_or_create(name=name, defaults=outcome)
+    except (Refused, GitError) as failure:
+        retry_at = timezone.now() + _RETRY_AFTER if may_pass(failure) else None
+        failed = {
+            "sha": look.refs.tags[name],
+            "has_failed": True,
+            "error": str(failure),
+            "retry_at": retry_at,
+        }
+        with transaction.atomic():
+            if source.is_current():
+                source.tags.update_or_create(name=name, defaults=failed)
+
+
+def _move_the_pin(look: Look, source: ModuleSource) -> None:
+    module = Module.objects.get(pk=source.pk)
+    latest, offering = module.latest(), Offering.objects.filter(module=module).first()
+    if latest is None or latest.is_revoked:
+        return
+    if offering is None:
+        if module.awaits_offering:
+            publishing.set_no_code(look.actor, module, True, latest)
+        return
+    # Moving the pin would halt a rollout that is under way.
+    is_rolling = Rollout.objects.open().filter(offering=offering).exclude(started_at=None).exists()
+    if (
+        not source.follows_latest
+        or source.followed_id == latest.pk
+        or latest.semantic.prerelease
+        or is_rolling
+    ):
+        return
+    if latest.semantic > offering.version.semantic:
+        offerings.offer(look.actor, latest, enabled=offering.enabled)
+    source.note(followed=latest)
