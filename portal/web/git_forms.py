@@ -24,8 +24,8 @@ class ConnectionForm(Form):
     address = _text(
         _("Address"),
         _(
-            "Leave it empty for github.com or gitlab.com. Another Git host may also be reached by SSH, "
-            "as in git@git.example.com: and Formwork then makes a deploy key."
+            "Leave it empty for github.com or gitlab.com. Another Git host may also have an SSH address, "
+            "such as ssh://git@git.example.com. Formwork then makes a deploy key."
         ),
     )
     token = forms.CharField(

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import F, QuerySet
-from django.utils import timezone, translation
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
 from core.errors import Refused
-from core.events import Kind, announce
+from core.events import Kind, announce, in_every_language
 from provisioning.allowances import teardown
 from provisioning.allowances.expiry import DAY, in_utc
 from provisioning.allowances.lifetimes import WEEK, this_second
@@ -121,10 +120,7 @@ def _finish(workspace: Workspace, *, is_news: bool) -> None:
 
 def _report(countdown: Countdown, reasons: Callable[[], list[str]]) -> None:
     """Once for as long as the reasons stay the same."""
-    trouble = {}
-    for language, _name in settings.LANGUAGES:
-        with translation.override(language):
-            trouble[language] = reasons()
+    trouble = in_every_language(reasons)
     if trouble != countdown.trouble:
         countdown.trouble, workspace = trouble, countdown.workspace
         said = trouble.get("en", [])

@@ -76,7 +76,7 @@ def workspaces(request: Request, org: str) -> HttpResponse:
     related = ("project", "owner", "team", "order__offering__version", "configuration__module_version")
     shown = paged(request, conditions.marked(listed).select_related(*related))
     leading = leading_runs(shown)
-    acts_in_bulk = "deleted" not in request.GET and conditions.administers_in(request.user, organization)
+    is_engineer = conditions.administers_in(request.user, organization)
     return page(
         request,
         "workspaces/list.html",
@@ -93,7 +93,8 @@ def workspaces(request: Request, org: str) -> HttpResponse:
         projects=Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization),
         conditions=conditions.CONDITIONS.values(),
         condition=condition,
-        bulk_actions=bulk.fitting(condition) if acts_in_bulk else [],
+        is_engineer=is_engineer,
+        bulk_actions=bulk.fitting(condition) if is_engineer and "deleted" not in request.GET else [],
     )
 
 

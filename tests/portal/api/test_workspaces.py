@@ -56,7 +56,7 @@ def test_a_list_is_filtered_and_sorted(api):
     [
         ({"name": "NETWORK"}, "is taken"),
         ({"name": "My network"}, "Try “my-network”"),
-        ({"vcs_repo": {"identifier": "a/b"}}, "vcs-repo: Formwork does not have this feature."),
+        ({"vcs_repo": {"identifier": "a/b"}}, "a Git connection's id as oauth-token-id"),
         ({"execution_mode": "agent"}, "Choose remote or local."),
         ({"working_directory": "a/../../b"}, "inside the configuration"),
         ({"terraform_version": "0.11.0"}, "It has: OpenTofu 1.11.5"),
