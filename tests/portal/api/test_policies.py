@@ -10,7 +10,7 @@ def test_a_set_is_created_filled_scoped_and_tried(cast):
     api, run = Api(cast.owner), waiting_plan(cast.order(auto_apply=False))
     sets = "organizations/acme/policy-sets"
     assert "only OPA" in api.refusal("POST", sets, document(name="a", kind="sentinel"))[1]
-    assert "from an upload" in api.refusal("POST", sets, document(name="a", vcs_repo={"branch": "b"}))[1]
+    assert "oauth-token-id" in api.refusal("POST", sets, document(name="a", vcs_repo={"branch": "b"}))[1]
     foreign = {"projects": [{"id": cast.elsewhere.projects.get().pk}]}
     assert api.refusal("POST", sets, document(foreign, name="a"))[0] == 404
     scope = {"projects": [{"id": cast.project.pk}], "project-exclusions": [{"id": cast.project.pk}]}

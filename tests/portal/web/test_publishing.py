@@ -163,7 +163,7 @@ def test_the_module_page_shows_what_was_published(cast):
         "Version 1.2.0 is published.",
         "These working files were left out: terraform.tfvars.",
     ]
-    assert text(page, ".lead") == "acme/names/random"
+    assert text(page, ".lead code") == "acme/names/random"
     assert (texts(page, ".prose h3"), texts(page, ".prose strong")) == (["Names"], ["names"])
     assert texts(page, "#inputs li") == [
         "prefix string required Starts <the> name.",
@@ -190,7 +190,8 @@ def test_a_name_that_two_modules_share_needs_the_provider(cast):
             cast.owner, cast.organization, package_of(SERVICE), name="db", provider=provider, version="1.0.0"
         )
     assert "aws, google" in text(upload(cast, name="db", version="2.0.0"), "#id_provider_error")
-    assert text(upload(cast, name="db", version="2.0.0", provider="Google"), ".lead") == "acme/db/google"
+    page = upload(cast, name="db", version="2.0.0", provider="Google")
+    assert text(page, ".lead code") == "acme/db/google"
 
 
 def test_a_module_in_a_subfolder_enabled_while_publishing_can_be_ordered_at_once(live):

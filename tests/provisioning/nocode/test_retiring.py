@@ -26,7 +26,7 @@ def test_a_deprecated_version_warns_and_still_works(cast):
     for route, target in (("workspace", workspace), ("catalog_item", cast.offering)):
         assert "is deprecated" in text(Person(cast.requester).opens(route, target), "#support")
     assert text(Person(cast.requester).opens("workspace", workspace), "#support").endswith("<b>Old</b>")
-    listed = Api(cast.requester).send("GET", f"{VERSIONS}/versions").json()["modules"][0]["versions"]
+    listed = Api(cast.owner).send("GET", f"{VERSIONS}/versions").json()["modules"][0]["versions"]
     assert [item["deprecation"] for item in listed] == [None, {"reason": "<b>Old</b>", "link": ""}]
     assert cast.order().configuration.module_version == fleet.old
 

@@ -103,7 +103,7 @@ def test_the_api_names_what_is_wrong_with_a_channel(cast, monkeypatch):
     for cause, given in {
         "exists already": {"name": "taken"},
         "slack, generic, email": {"destination_type": "microsoft-teams"},
-        "run:needs_approval": {"triggers": ["assessment:drifted"]},
+        "run:needs_approval": {"triggers": ["run:exploded"]},
         "FORMWORK_ALLOWED_NETWORKS": {"url": "http://127.0.0.1/"},
         "Only a generic webhook is signed": {"token": "a"},
         "only to members": email | {"email_addresses": [cast.outsider.email]},

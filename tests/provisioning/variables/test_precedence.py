@@ -20,7 +20,7 @@ ENV, TERRAFORM = Category.ENVIRONMENT, Category.TERRAFORM
 
 @pytest.fixture
 def workspace(cast):
-    return create_workspace(cast.owner, cast.project, name="plain", auto_apply=False)
+    return create_workspace(cast.owner, cast.project, name="plain", auto_apply=False, is_no_code=False)
 
 
 def ranking(values, slot=(TERRAFORM, "size")):
