@@ -52,6 +52,7 @@ class Job:
         # One JSON object a line, as bubblewrap writes them: `child-pid`, then `exit-code`.
         self._status = stem.with_suffix(".status")
         self._process: subprocess.Popen[bytes] | None = None
+        self._waiter: threading.Thread | None = None
 
     @property
     def has_started(self) -> bool:
@@ -102,6 +103,10 @@ class Job:
     def follow(self, watcher: Watcher) -> int | None:
         """Pass on all output from the start, until the program ends. If the watcher fails, it runs on."""
         hears_at, is_stopping = time.monotonic() + _DEAF_SECONDS, "interrupted" in self._noted()
+        if self._process and self._process.returncode is None:
+            # Waiting with a timeout would poll, and notice the end up to 50 ms late.
+            self._waiter = threading.Thread(target=self._process.wait, daemon=True)
+            self._waiter.start()
         with self.output.open("rb") as reader:
             while True:
                 is_running = self._is_running_after_a_tick()
@@ -128,15 +133,15 @@ class Job:
         return code if code is not None and 0 <= code < 128 else None
 
     def _is_running_after_a_tick(self) -> bool:
-        if self._process and self._process.returncode is None:
-            try:
-                exit_code = self._process.wait(TICK_SECONDS)
-            except subprocess.TimeoutExpired:
+        if self._process and self._waiter:
+            self._waiter.join(TICK_SECONDS)
+            if self._waiter.is_alive():
                 return True
+            self._waiter = None
             if self._noted().get("child-pid") in (None, self._process.pid):
                 # There is no sandbox to take its children with it, or to note how it ended.
                 self._kill()
-                self._note("exit-code", exit_code)
+                self._note("exit-code", self._process.returncode)
         elif self.is_running():
             time.sleep(TICK_SECONDS)
         return self.is_running()

@@ -12,6 +12,7 @@ from pathlib import Path
 from engine import sandbox, tools, values
 from engine.errors import EngineError
 from engine.jobs import Command, Job, Watcher
+from engine.preparation import Mirror
 from engine.programs import READER, Program
 from engine.scratch import scratch_folder
 
@@ -83,9 +84,13 @@ class Engine:
     # A folder that it may read as well.
     credentials: Path | None = None
 
+    @property
+    def mirror(self) -> Mirror:
+        return Mirror(tools.mirror_dir(), _INSIDE / "providers" if self.is_sandboxed else tools.mirror_dir())
+
     def use_providers_from(self, *, registries: bool, mirror: bool = True) -> None:
         """The private registry is always used."""
-        path = values.dumps(str(_INSIDE / "providers" if self.is_sandboxed else tools.mirror_dir()))
+        path = values.dumps(str(self.mirror.as_the_engine_sees_it))
         methods = f"  filesystem_mirror {{\n    path = {path}\n  }}\n" * mirror
         if registries:
             methods += "  direct {}\n"
@@ -117,7 +122,7 @@ class Engine:
             writable={_INSIDE / "module": self.tree, home: self.home},
             readable={
                 binary: self.binary,
-                _INSIDE / "providers": tools.mirror_dir(),
+                self.mirror.as_the_engine_sees_it: self.mirror.path,
                 _INSIDE / "cli.tfrc": self.records / "cli.tfrc",
                 **({CREDENTIALS_INSIDE: self.credentials} if self.credentials else {}),
             },

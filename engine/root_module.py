@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import tarfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from engine.jobs import Command, Job, Watcher
 from engine.limits import Limit
 from engine.modules.declarations import is_configuration
 from engine.modules.workspace_name import spelled_out
+from engine.preparation import PROVIDERS, Preparation
 from engine.process import Engine, PrivateRegistry, engine_in
 from engine.programs import Program
 
@@ -137,6 +139,25 @@ class RootModule:
         if settings["backend"]["type"] != "http" or any(settings["backend"]["config"].values()):
             raise EngineError("The module replaces the state backend, so its state would not be kept here.")
 
+    def preparation(self) -> Preparation | None:
+        """Call straight after `init`."""
+        return Preparation.of(self.engine.folder, self.engine.mirror)
+
+    def init_like(self, preparation: Preparation) -> bool:
+        return preparation.repeat_in(self.engine.folder, self.engine.mirror)
+
+    def init_for_apply(self) -> None:
+        """A bundle needs nothing more on a machine whose mirror has the same providers."""
+        links = self.engine.mirror.links_in(self.engine.folder)
+        if links is None or len(links) < len(self.provider_versions()):
+            if (
+                (installed := self.engine.folder / PROVIDERS)
+                .resolve()
+                .is_relative_to(self.engine.tree.resolve())
+            ):
+                shutil.rmtree(installed, ignore_errors=True)
+            self.init(fetch_modules=False)
+
     def name_the_workspace(self, name: str) -> None:
         """After `init`, so that it reaches the modules that were fetched."""
         for path in self.engine.tree.rglob("*"):
@@ -212,12 +233,13 @@ class RootModule:
         self.watcher.see([f"{address}: Import complete"])
 
     def bundle(self) -> bytes:
-        """All that applying the plan needs. Providers are installed again from the lock file."""
+        """All that applying the plan needs. Downloaded providers are installed again from the lock file."""
         buffer, size = io.BytesIO(), 0
+        has_downloads = self.engine.mirror.links_in(self.engine.folder) is None
 
         def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
             nonlocal size
-            if member.isdev() or member.name.endswith("/.terraform/providers"):
+            if member.isdev() or (has_downloads and member.name.endswith(f"/{PROVIDERS}")):
                 return None
             if (size := size + member.size) > Limit.UNPACKED_BYTES.get():
                 raise EngineError(f"The planned folder is larger than the limit ({Limit.UNPACKED_BYTES}).")

@@ -54,23 +54,29 @@ def options(*, writable: Mapping[Path, Path], readable: Mapping[Path, Path], net
     found += ["--proc", "/proc", "--dev", "/dev"]
     for inside, outside in writable.items():
         found += ["--bind", str(outside), str(inside)]
-    shared = list(_shared_paths())
-    for path in shared:
-        found += ["--ro-bind-try", path, path]
-    # A container image may well keep the data folder under /usr.
     data = Path(os.environ.get("FORMWORK_DATA_DIR") or Path.home()).resolve()
-    for path in shared:
-        if data.is_dir() and data.is_relative_to(real := Path(path).resolve()):
-            found += ["--tmpfs", str(path / data.relative_to(real))]
+    wishes = tuple(os.environ.get(name, "") for name in ("FORMWORK_SANDBOX_PATHS", *_CERTIFICATE_SETTINGS))
+    found += _system_options(wishes, data if data.is_dir() else None)
     for inside, outside in readable.items():
         found += ["--ro-bind", str(outside), str(inside)]
     return found
 
 
-def _shared_paths() -> Iterator[str]:
+@cache
+def _system_options(wishes: tuple[str, ...], data: Path | None) -> list[str]:
+    shared = list(_shared_paths(wishes))
+    found = [option for path in shared for option in ("--ro-bind-try", path, path)]
+    # A container image may well keep the data folder under /usr.
+    for path in shared:
+        if data and data.is_relative_to(real := Path(path).resolve()):
+            found += ["--tmpfs", str(path / data.relative_to(real))]
+    return found
+
+
+def _shared_paths(wishes: tuple[str, ...]) -> Iterator[str]:
     yield from _SYSTEM
-    for setting in ("FORMWORK_SANDBOX_PATHS", *_CERTIFICATE_SETTINGS):
-        paths = map(os.path.abspath, filter(None, os.environ.get(setting, "").split(os.pathsep)))
+    for wish in wishes:
+        paths = map(os.path.abspath, filter(None, wish.split(os.pathsep)))
         yield from (path for path in paths if not any(map(Path(path).is_relative_to, _SYSTEM)))
 
 

@@ -90,7 +90,7 @@ def worker(workers: int) -> None:
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Courier().start()
-    for chore in (allowances.tend, run_triggers.tend, health.tend, rollouts.tend, vcs.tend):
+    for chore in (allowances.tend, run_triggers.tend, health.tend, rollouts.tend_while_busy, vcs.tend):
         keep_doing(chore)
     while True:
         with riding_out_an_outage():

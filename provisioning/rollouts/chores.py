@@ -1,6 +1,7 @@
 """The scheduler moves every open rollout on. All it knows is in the database, so a restart loses nothing."""
 
 import logging
+import time
 
 from django.db import transaction
 from django.utils import translation
@@ -10,10 +11,24 @@ from core.roles import Action
 from provisioning.rollouts import checking, rehearsing, waves
 from provisioning.rollouts.models import Cause, Fit, Rehearsed, Rollout, Stage
 from provisioning.rollouts.proposals import Proposer
-from provisioning.runs.models import Status
+from provisioning.runs.models import FROM_A_ROLLOUT, QUEUED, RUNNING, Run, Status
 from provisioning.runs.outages import is_outage
 
 logger = logging.getLogger(__name__)
+_GLANCE_SECONDS, _GLANCES = 0.04, 25
+
+
+def tend_while_busy() -> None:
+    """Goes on as soon as a run ends. Watching for that costs far less than looking at every rollout."""
+    at_work = Run.objects.filter(source=FROM_A_ROLLOUT, status__in=(*QUEUED, *RUNNING))
+    ids = at_work.values_list("pk", flat=True)
+    watched = set(ids.all())
+    while tend():
+        for _ in range(_GLANCES):
+            earlier, watched = watched, set(ids.all())
+            if earlier - watched:
+                break
+            time.sleep(_GLANCE_SECONDS)
 
 
 def tend() -> bool:
@@ -35,7 +50,8 @@ def _advance(pk: str) -> bool:
     if (rollout := held.select_related("offering", "version", "leader").first()) is None:
         return False
     _take_up_the_interrupted(rollout)
-    if is_checking := rollout.members.filter(fit=Fit.UNCHECKED).yet_to_run().exists():
+    unchecked = rollout.members.filter(fit=Fit.UNCHECKED)
+    if is_checking := unchecked.exists() and unchecked.yet_to_run().exists():
         checking.ask_a_worker(rollout)
     if not can(rollout.leader, Action.ADMINISTER, rollout):
         if rollout.stage == Stage.ROLLING:

@@ -42,7 +42,7 @@ def roll_on(proposer: Proposer) -> bool:
     holding = _HOLDING_A_WAVE | ({Outcome.WITH_OWNER} if rollout.wave == CANARY else set())
     if not holding & tally.keys():
         _open_a_wave(rollout)
-        return rollout.stage == Stage.ROLLING
+        return rollout.stage == Stage.ROLLING and roll_on(proposer)
     room = rollout.concurrency - tally[Outcome.RUNNING]
     if room > 0 and tally[Outcome.PENDING] and rollout.is_in_window(timezone.now()):
         ready = reached.filter(outcome=Outcome.PENDING, fit=Fit.FITS).exclude(rehearsed__in=REHEARSING)

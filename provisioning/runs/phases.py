@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
 from django.utils import timezone
 
 from engine import plans, values
@@ -16,7 +15,7 @@ from engine.programs import READER, Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
 from provisioning.identity.issuing import Credentials
 from provisioning.policies.models import SetOutcome
-from provisioning.runs import endings, health_checks, policy_checks, strays
+from provisioning.runs import endings, health_checks, initialising, policy_checks, strays
 from provisioning.runs.credentials import check_before_planning, credentials_for
 from provisioning.runs.folders import RunFolder
 from provisioning.runs.gate import receive
@@ -85,7 +84,7 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
             module.init(fetch_modules=True)
             module.name_the_workspace(run.workspace.name)
         else:
-            _init_with_locked_providers(module, run)
+            initialising.init_published(module, run)
         if run.source == FROM_A_HEALTH_CHECK:
             report = health_checks.inspect(module, run, inputs.ephemeral, recorder)
             return partial(health_checks.record, report=report, state=state)
@@ -112,22 +111,6 @@ def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder)
     document = values.dumps(plan.document).encode(errors="replace")
     outcomes = policy_checks.evaluate(run, document, masker, recorder, has_changes=plan.has_changes)
     return _Planned(plan.has_changes, changes, document, secret_inputs, outcomes)
-
-
-def _init_with_locked_providers(module: RootModule, run: Run) -> None:
-    """The first run of a module version settles which versions all later ones get."""
-    locks, kind = run.configuration.published.provider_locks, module.engine.program.kind
-    lock = locks.filter(engine_kind=kind).first()
-    module.lock_providers(lock.versions if lock else {})
-    module.init(fetch_modules=True)
-    chosen = module.provider_versions()
-    if lock is None or chosen.keys() - lock.versions.keys():
-        with transaction.atomic():
-            lock = locks.select_for_update().get(pk=locks.get_or_create(engine_kind=kind)[0].pk)
-            lock.versions = chosen | lock.versions
-            lock.save()
-        if not chosen.items() <= lock.versions.items():
-            _init_with_locked_providers(module, run)
 
 
 def _record_plan(
@@ -176,7 +159,7 @@ def _apply(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run
         credentials_for(run, run.environment, recorder, folder) as credentials,
         _open(claim, bundle, program, run.environment, credentials, recorder, folder) as module,
     ):
-        module.init(fetch_modules=False)
+        module.init_for_apply()
         if run.purpose == Purpose.IMPORT:
             strays.carry_out_imports(run, module)
         else:

@@ -1,0 +1,42 @@
+"""`init` for a published module: with the providers of its first run, and no more often than needed."""
+
+from collections.abc import Hashable
+
+from django.db import transaction
+
+from engine.preparation import Preparation
+from engine.root_module import RootModule
+from provisioning.runs.models import Run
+
+_MOST_KEPT = 32
+# They last as long as the supervisor, which is as long as work keeps coming.
+_preparations: dict[Hashable, Preparation] = {}
+
+
+def init_published(module: RootModule, run: Run) -> None:
+    """The first run of a module version settles which versions all later ones get."""
+    locks, kind = run.configuration.published.provider_locks, module.engine.program.kind
+    lock = locks.filter(engine_kind=kind).first()
+    key = lock and _all_that_init_reads(module, run, lock.versions)
+    if key in _preparations and module.init_like(_preparations[key]):
+        return
+    module.lock_providers(lock.versions if lock else {})
+    module.init(fetch_modules=True)
+    chosen = module.provider_versions()
+    if lock is None or chosen.keys() - lock.versions.keys():
+        with transaction.atomic():
+            lock = locks.select_for_update().get(pk=locks.get_or_create(engine_kind=kind)[0].pk)
+            lock.versions = chosen | lock.versions
+            lock.save()
+        if not chosen.items() <= lock.versions.items():
+            init_published(module, run)
+    elif len(_preparations) < _MOST_KEPT and (preparation := module.preparation()):
+        _preparations[key] = preparation
+
+
+def _all_that_init_reads(module: RootModule, run: Run, locked: dict[str, str]) -> Hashable:
+    engine, configuration = module.engine, run.configuration
+    # OpenTofu lets a module's source depend on a variable.
+    variables = {name: engine.variables.get(f"TF_VAR_{name}") for name in configuration.schema.inputs}
+    own = configuration.module_version_id, configuration.provider_blocks
+    return *own, engine.program, engine.mirror, frozenset(locked.items()), frozenset(variables.items())
