@@ -70,7 +70,9 @@ def _conditions(organization: Organization, filters: Filters) -> Iterator[Q]:
         yield Q(created_at__lte=datetime.combine(filters.last_day, time.max, UTC))
     if filters.since:
         yield Q(created_at__gt=filters.since)
-    yield from (Q(words__contains=word) for word in set(audit.searchable(filters.q).split()))
+    # The page writes an action as "Run: approve".
+    words = {word.removesuffix(":") for word in audit.searchable(filters.q).split()}
+    yield from (Q(words__contains=word) for word in words)
 
 
 def export(actor: User, organization: Organization, filters: Filters) -> Iterator[str]:

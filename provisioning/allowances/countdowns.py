@@ -12,11 +12,11 @@ from core import audit
 from core.errors import Refused
 from core.events import Kind, announce, in_every_language
 from provisioning.allowances import teardown
-from provisioning.allowances.expiry import DAY, in_utc
+from provisioning.allowances.expiry import DAY, begin, in_utc
 from provisioning.allowances.lifetimes import WEEK, this_second
 from provisioning.allowances.models import Countdown
 from provisioning.runs import gate
-from provisioning.runs.models import Run, Status
+from provisioning.runs.models import Purpose, Run, Status
 from provisioning.runs.services import stop
 from provisioning.runs.waiting import why_it_waits
 from provisioning.workspaces.models import Workspace
@@ -83,14 +83,14 @@ def _destroy(countdown: Countdown) -> None:
         return
     countdown.trouble = {}
     if countdown.run is None:
-        _finish(workspace, is_news=True)
+        _finish(workspace, None)
 
 
 def _follow(countdown: Countdown, run: Run) -> None:
     workspace = countdown.workspace
     if run.has_succeeded:
         countdown.run = None
-        _finish(workspace, is_news=False)
+        _finish(workspace, run)
     elif run.status == Status.PLANNED and not (run.auto_apply or run.confirmed_by_id):
         # A deletion that nobody confirms would keep the workspace for ever.
         stop(None, run)
@@ -110,11 +110,15 @@ def _how_it_ended(run: Run) -> str:
     return _("The deletion failed.") if run.status == Status.ERRORED else _("The deletion was stopped.")
 
 
-def _finish(workspace: Workspace, *, is_news: bool) -> None:
+def _finish(workspace: Workspace, destroy: Run | None) -> None:
     """An ordinary workspace stays, and its next apply begins a new lifetime."""
     if not workspace.is_no_code:
         Workspace.objects.filter(pk=workspace.pk).update(expires_at=None)
-    elif is_news:
+        applies = workspace.runs.in_turn().filter(purpose=Purpose.APPLY)
+        # It was queued while the old lifetime was still running.
+        if applies.unfinished().exists() or (destroy and applies.filter(number__gt=destroy.number).exists()):
+            begin(workspace)
+    elif destroy is None:
         _tell(workspace, "deleted")
 
 

@@ -57,9 +57,7 @@ def _as_a_change(actor: User, basis: Run, key: str, message: str) -> Run:
     def prepare(current: Workspace) -> None:
         if _basis(current) != basis:
             raise requests.changed_meanwhile()
-        # What a script has edited is not part of this run, so its success must not settle that.
-        number = current.runs.order_by("-number").values_list("number", flat=True)[0] + 1
-        drafts.pending(current).update(after_run=number)
+        drafts.keep_pending(current)
 
     asked = requests.questions_to_amend(workspace, Purpose.CHANGE, basis).questions
     try:

@@ -45,6 +45,13 @@ def pending(workspace: Workspace) -> QuerySet[Draft]:
     return workspace.drafts.filter(after_run__gte=newest).order_by("key")
 
 
+def keep_pending(workspace: Workspace) -> None:
+    """Before queueing a run that leaves a script's edits out, so that its success does not settle them."""
+    if workspace.drafts.exists():
+        number = workspace.runs.order_by("-number").values_list("number", flat=True)[0] + 1
+        pending(workspace).update(after_run=number)
+
+
 def over(answers: Values, drafts: Iterable[Draft], asked: Collection[str]) -> Values:
     """A draft for what is no longer a question has no effect."""
     edited = dict(answers)

@@ -44,7 +44,7 @@ def require_usable(version: ModuleVersion) -> None:
 
 def _held(version: ModuleVersion) -> ModuleVersion:
     """Or it could be pinned and revoked at the same moment."""
-    return ModuleVersion.objects.select_for_update().get(pk=version.pk)
+    return ModuleVersion.objects.select_for_update(no_key=True).get(pk=version.pk)
 
 
 def versions_with_use(module: Module) -> list[tuple[ModuleVersion, int]]:

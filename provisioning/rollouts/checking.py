@@ -2,15 +2,19 @@
 
 import time
 from datetime import timedelta
+from typing import Any
 
 from celery import current_app, shared_task
 from django.db import connections, transaction
 from django.db.models import Q
+from django.dispatch import receiver
 from django.utils import timezone, translation
 
 from core.errors import Refused
-from provisioning.rollouts.models import REHEARSING, Fit, Member, Rehearsed, Rollout, Stage
+from core.events import Kind, happened
+from provisioning.rollouts.models import MISFITS, REHEARSING, Fit, Member, Rehearsed, Rollout, Stage
 from provisioning.rollouts.proposals import Proposal, Proposer
+from provisioning.runs.models import FROM_A_ROLLOUT, Run
 from provisioning.runs.outages import riding_out_an_outage
 
 CHECK_TASK = "formwork.check_rollout"
@@ -31,6 +35,14 @@ def ask_a_worker(rollout: Rollout) -> None:
         transaction.on_commit(
             lambda: current_app.send_task(CHECK_TASK, [rollout.pk], retry=False), robust=True
         )
+
+
+@receiver(happened, sender=Kind.RUN_MOVED)
+def _note_new_answers(subject: Run, **_signal: Any) -> None:
+    """An owner may have mended what did not fit."""
+    if subject.has_succeeded and not subject.plan_only and subject.source != FROM_A_ROLLOUT:
+        misfits = Member.objects.filter(workspace=subject.workspace_id, run=None, fit__in=MISFITS)
+        misfits.filter(rollout__in=Rollout.objects.open()).update(fit=Fit.UNCHECKED)
 
 
 @shared_task(name=CHECK_TASK)

@@ -42,6 +42,7 @@ class Cause(models.TextChoices):
     FAILURES = "failures", _("Too many workspaces failed.")
     CANARY_DONE = "canary_done", _("The canary is done. Look at it, then resume.")
     PIN_MOVED = "pin_moved", _("The catalog offers another version now.")
+    REVOKED = "revoked", _("The version has been revoked.")
     LEADER_LEFT = "leader_left", _("Whoever started it is no longer an admin. Another admin can resume it.")
 
 

@@ -5,7 +5,7 @@ from uuid import uuid4
 from django.db import transaction
 
 from core.errors import Refused
-from provisioning.nocode import standing
+from provisioning.nocode import drafts, standing
 from provisioning.nocode.requests import Extras, queue_request
 from provisioning.rollouts.models import Fit, Member
 from provisioning.rollouts.proposals import Proposer
@@ -43,7 +43,7 @@ def queue_upgrade(proposer: Proposer, member: Member, options: RunOptions) -> Ru
                 proposal.questionnaire,
                 proposal.answers,
                 uuid4().hex,
-                Extras(options=options),
+                Extras(options=options, prepare=drafts.keep_pending),
             )
     except Refused as refusal:
         same.update(fit=Fit.INVALID, faults={"": str(refusal)})

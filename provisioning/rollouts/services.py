@@ -21,7 +21,7 @@ from core.roles import Action
 from provisioning.nocode import offerings
 from provisioning.nocode.models import Offering
 from provisioning.nocode.retiring import require_usable
-from provisioning.rollouts.models import CANARY, Fit, Member, Outcome, Rehearsed, Rollout, Stage
+from provisioning.rollouts.models import CANARY, MISFITS, Fit, Member, Outcome, Rehearsed, Rollout, Stage
 from provisioning.rollouts.rehearsing import is_rehearsing
 from provisioning.runs.models import BUILDING, SUCCEEDED, Run, Status
 from provisioning.runs.services import cancel
@@ -233,6 +233,7 @@ def _startable(actor: User, rollout: Rollout) -> Rollout:
     rollout = held(actor, rollout)
     if rollout.stage != Stage.PREPARING:
         raise Refused(_("This rollout has started already."))
+    require_usable(rollout.version)
     if reason := why_not_ready(rollout):
         raise Refused(reason)
     return rollout
@@ -243,7 +244,10 @@ def _roll_again(actor: User, rollout: Rollout) -> None:
         raise Refused(_("This rollout has not started."))
     if rollout.offering.version_id != rollout.version_id:
         raise Refused(_("The catalog offers another version now. Move the pin back, or roll out that one."))
+    require_usable(rollout.version)
     rollout.members.filter(run__status=Status.ERRORED).update(is_excused=True)
+    # Their owners may have mended their answers while it was closed.
+    rollout.members.filter(run=None, fit__in=MISFITS).update(fit=Fit.UNCHECKED)
     rollout.stage, rollout.cause, rollout.closed_at, rollout.leader = Stage.ROLLING, "", None, actor
     _save_as_the_open_one(rollout)
 

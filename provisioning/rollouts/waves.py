@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from django.db.models import Case, Value, When
+from django.db.models import Case, Q, Value, When
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -24,6 +24,7 @@ from provisioning.rollouts.queueing import Busy, queue_upgrade
 from provisioning.runs.effects import Effect
 from provisioning.runs.models import FINISHED, FROM_A_ROLLOUT, SUCCEEDED, Status
 from provisioning.runs.services import RunOptions
+from provisioning.workspaces.models import Workspace
 
 # An owner may take weeks, so only the canary is waited for.
 _HOLDING_A_WAVE = {Outcome.PENDING, Outcome.RUNNING, Outcome.REVIEW, Outcome.AT_THE_GATE}
@@ -59,7 +60,8 @@ def stop(rollout: Rollout, stage: Stage, cause: str = "") -> None:
     rollout.closed_at = timezone.now() if stage == Stage.FINISHED else None
     rollout.save(update_fields=["stage", "cause", "closed_at"])
     organization = rollout.organization
-    audit.record(None, organization, "rollout.stop", rollout, stage=stage, cause=cause)
+    action = "rollout.finish" if stage == Stage.FINISHED else "rollout.stop"
+    audit.record(None, organization, action, rollout, stage=stage, cause=cause)
     announce(Kind.ROLLOUT_NEWS, organization.pk, rollout, cause=cause)
     if stage == Stage.FINISHED:
         # For the owners of those that it could not move.
@@ -69,6 +71,8 @@ def stop(rollout: Rollout, stage: Stage, cause: str = "") -> None:
 def _reason_to_halt(rollout: Rollout) -> Cause | None:
     if rollout.offering.version_id != rollout.version_id:
         return Cause.PIN_MOVED
+    if rollout.version.is_revoked:
+        return Cause.REVOKED
     failures = rollout.members.filter(run__status=Status.ERRORED, is_excused=False).count()
     if failures and rollout.wave == CANARY:
         return Cause.CANARY_FAILED
@@ -109,15 +113,22 @@ def _varied(rows: list[tuple[str, str, str]]) -> list[str]:
 
 def _start(proposer: Proposer, member: Member) -> bool:
     rollout = proposer.rollout
+    # Without a rehearsal any change is a surprise, and so is building again what someone has destroyed.
+    is_foreseen = member.rehearsed in Effect.values and not _was_torn_down(member.workspace)
     options = RunOptions(
         message=_("Rollout of version %(version)s") % {"version": rollout.version.version},
         source=FROM_A_ROLLOUT,
         auto_apply=True if rollout.overrides_manual_apply else None,
-        # Without a rehearsal, any change is a surprise.
-        expected_effect=member.rehearsed if member.rehearsed in Effect.values else Effect.NO_CHANGE,
+        expected_effect=member.rehearsed if is_foreseen else Effect.NO_CHANGE,
     )
     try:
         run = queue_upgrade(proposer, member, options)
     except Busy:
         return False
     return bool(run and Member.objects.filter(pk=member.pk).update(run=run, is_excused=False))
+
+
+def _was_torn_down(workspace: Workspace) -> bool:
+    touching = Q(apply_started_at__isnull=False) | Q(status=Status.APPLIED)
+    last = workspace.runs.filter(touching, refresh_only=False).order_by("-number").first()
+    return bool(last and last.is_destroy)

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from core.events import Kind, announce
 from core.models import User
 from provisioning.runs import approvals, data_loss, effects, policy_checks
-from provisioning.runs.models import Awaits, Purpose, Run, Status
+from provisioning.runs.models import BUILDING, Awaits, Purpose, Run, Status
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import take_turn
@@ -61,6 +61,9 @@ def reasons(run: Run) -> list[Reason]:
         )
     found += [Reason(Awaits.APPROVAL, need.sentence) for need in approvals.needs(run)]
     found += [Reason(Awaits.ADMIN, sentence) for sentence in obstacles(run, workspace)]
+    if run.purpose in BUILDING and (version := run.configuration.module_version) and version.is_revoked:
+        revoked = _("Version %(version)s is revoked.") % {"version": version.version}
+        found.append(Reason(Awaits.ADMIN, revoked))
     if run.planned_state_id != (state.pk if state else None):
         stale = _("The workspace has changed since this plan was made. Discard it and try again.")
         found.append(Reason(Awaits.ADMIN, stale))

@@ -88,7 +88,9 @@ def _moved(note: Note) -> Iterator[Story]:
     run, status = _run_of(note), note.detail["status"]
     if status in (Status.APPLIED, Status.PLANNED_AND_FINISHED):
         gone = "deleted" if run.purpose == Purpose.DELETE and run.workspace.archived_at else "destroyed"
-        yield _about(run, gone if run.is_destroy else "ready", _requesters(run), status=status)
+        is_upgrade = run.purpose == Purpose.UPGRADE and not run.plan_only
+        upgrade = {"upgraded_to": run.configuration.published.version} if is_upgrade else {}
+        yield _about(run, gone if run.is_destroy else "ready", _requesters(run), status=status, **upgrade)
     elif status == Status.ERRORED:
         # Only an admin can release a workspace that is held.
         admins = _admins(run.workspace) if run.workspace.held_by_run == run.pk else set()

@@ -42,6 +42,8 @@ def message_of(news: News, workspaces: list[Workspace]) -> Message:
     if names and not news.run_id and "rollout" not in facts:
         listed = {"names": ", ".join(names[:_MOST_NAMES]), "more": len(names) - _MOST_NAMES}
         lines.append(_("%(names)s and %(more)d more") % listed if names[_MOST_NAMES:] else listed["names"])
+    if "upgraded_to" in facts:
+        lines.append(_("Upgraded to version %(upgraded_to)s.") % facts)
     if "by" in facts:
         lines.append(_("By %(by)s.") % facts)
     elif "requester" in facts:

@@ -13,7 +13,7 @@ from core.events import Kind, happened
 from core.models import User
 from provisioning.rollouts.models import Rehearsed
 from provisioning.runs.effects import effect_of
-from provisioning.runs.models import FROM_A_ROLLOUT, FROM_GIT, Run, Status
+from provisioning.runs.models import FROM_A_ROLLOUT, FROM_GIT, Purpose, Run, Status
 from provisioning.runs.services import stop
 from provisioning.triggers.wording import absolute
 from provisioning.vcs.hosts import Host, HostError, Resting, State
@@ -36,11 +36,20 @@ def supersede(actor: User, check: Check) -> None:
     earlier = Check.objects.filter(
         workspace=check.workspace, module=check.module, pull_request=check.pull_request
     )
-    runs = Run.objects.unfinished().filter(pk__in=earlier.values("runs"))
-    waiting = runs.exclude(status__in=(Status.APPLY_QUEUED, Status.APPLYING))
+    outdated = Q(pk__in=earlier.values("runs"))
+    if check.workspace_id and check.pull_request is None:
+        # Whoever or whatever started them.
+        own = Run.objects.whole().filter(workspace=check.workspace, purpose=Purpose.APPLY)
+        outdated |= Q(pk__in=own.filter(configuration__commit__has_key="sha").values("pk"))
+    waiting = (
+        Run.objects.unfinished().filter(outdated).exclude(status__in=(Status.APPLY_QUEUED, Status.APPLYING))
+    )
     # Last in line first, so that ending one never starts the next.
-    for run in waiting.order_by("workspace", "-number"):
+    runs = list(waiting.order_by("workspace", "-number"))
+    # All turns before any stop: a worker that holds a workspace also wants the check's row.
+    for run in runs:
         take_turn(run.workspace)
+    for run in runs:
         if fresh := waiting.filter(pk=run.pk).first():
             stop(actor, fresh)
 

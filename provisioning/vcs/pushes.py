@@ -5,12 +5,13 @@ from pathlib import PurePosixPath
 from uuid import uuid4
 
 from django.db import transaction
+from django.db.models import Q
 
 from core.errors import Refused
 from engine.git import Commit, GitError
 from engine.modules.declarations import is_configuration_name
 from provisioning.runs import ordinary
-from provisioning.runs.models import FROM_GIT, Purpose
+from provisioning.runs.models import FROM_GIT, SUCCEEDED, Purpose, Run
 from provisioning.runs.services import RunOptions
 from provisioning.vcs import checks
 from provisioning.vcs.looks import Look, may_pass
@@ -46,19 +47,21 @@ def follow_branch(look: Look, source: WorkspaceSource) -> None:
 
 def _run(look: Look, source: WorkspaceSource, check: Check, commit: Commit, files: str = "") -> None:
     workspace, is_proposal = source.workspace, check.pull_request is not None
-    options = RunOptions(
-        message=commit.subject,
-        source=FROM_GIT,
-        plan_only=is_proposal,
-        # Nobody has seen this code here, and its variables may not be set yet.
-        auto_apply=None if source.files else False,
-    )
     try:
         configuration = _take_in(look, source, check, commit)
         with transaction.atomic():
             take_turn(workspace)
             if not source.is_current():
                 return
+            configuration.provisional = False
+            configuration.save(update_fields=["provisional"])
+            options = RunOptions(
+                message=commit.subject,
+                source=FROM_GIT,
+                plan_only=is_proposal,
+                # Nobody has seen this code here, and its variables may not be set yet.
+                auto_apply=None if source.files and _has_had_a_yes(configuration) else False,
+            )
             checks.supersede(look.actor, check)
             run = ordinary.start_run(
                 look.actor,
@@ -81,6 +84,14 @@ def _run(look: Look, source: WorkspaceSource, check: Check, commit: Commit, file
                 source.note(sha=commit.sha, error=str(failure))
 
 
+def _has_had_a_yes(configuration: ConfigurationVersion) -> bool:
+    """Whether the code that was last accepted in the workspace came from the same place."""
+    runs = Run.objects.whole().filter(workspace=configuration.workspace, purpose=Purpose.APPLY)
+    accepted = runs.filter(Q(confirmed_by__isnull=False) | Q(status__in=SUCCEEDED)).order_by("-number")
+    last = accepted.values_list("configuration__commit", flat=True).first() or {}
+    return all(last.get(key) == configuration.commit[key] for key in ("repository", "branch", "folder"))
+
+
 def _take_in(look: Look, source: WorkspaceSource, check: Check, commit: Commit) -> ConfigurationVersion:
     workspace = source.workspace
     folder = PurePosixPath(workspace.working_directory)
@@ -94,11 +105,13 @@ def _take_in(look: Look, source: WorkspaceSource, check: Check, commit: Commit) 
         workspace,
         auto_queue_runs=False,
         speculative=check.pull_request is not None,
-        provisional=False,
+        # Until it has its run, or a run trigger could apply code from a source that was just disconnected.
+        provisional=True,
     )
     configuration.commit = asdict(commit) | {
         "repository": look.repository.path,
         "branch": check.branch,
+        "folder": workspace.working_directory,
         "url": look.repository.page_of("commit", commit.sha),
         **(
             {"pull_request": check.pull_request, "pull_request_url": check.pull_request_page}

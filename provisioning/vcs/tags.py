@@ -105,12 +105,8 @@ def _move_the_pin(look: Look, source: ModuleSource) -> None:
         return
     # Moving the pin would halt a rollout that is under way.
     is_rolling = Rollout.objects.open().filter(offering=offering).exclude(started_at=None).exists()
-    if (
-        not source.follows_latest
-        or source.followed_id == latest.pk
-        or latest.semantic.prerelease
-        or is_rolling
-    ):
+    is_news = source.followed is None or latest.semantic > source.followed.semantic
+    if not source.follows_latest or not is_news or latest.semantic.prerelease or is_rolling:
         return
     if latest.semantic > offering.version.semantic:
         offerings.offer(look.actor, latest, enabled=offering.enabled)

@@ -107,6 +107,7 @@ def test_the_page_the_export_and_the_api_filter_alike(cast):
         ({"last_day": "2020-03-01"}, old[1:]),
         ({"first_day": "2020-03-02", "last_day": "2020-03-02"}, old[:1]),
         ({"q": "営業\u3000été"}, old[1:]),
+        ({"q": "Project: delete"}, ["project.delete"]),
         ({"q": "domain\\name %"}, old[:1]),
     ):
         page = admin.opens("audit_log", "acme", **filters)

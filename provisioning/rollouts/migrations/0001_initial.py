@@ -27,7 +27,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
                 ('language', models.CharField(max_length=10)),
                 ('stage', models.CharField(choices=[('preparing', 'Not started'), ('rolling', 'Rolling out'), ('paused', 'Paused'), ('halted', 'Halted'), ('finished', 'Finished'), ('ended', 'Ended early')], default='preparing', max_length=10)),
-                ('cause', models.CharField(blank=True, choices=[('canary_failed', 'The canary failed.'), ('failures', 'Too many workspaces failed.'), ('canary_done', 'The canary is done. Look at it, then resume.'), ('pin_moved', 'The catalog offers another version now.'), ('leader_left', 'Whoever started it is no longer an admin. Another admin can resume it.')], max_length=20)),
+                ('cause', models.CharField(blank=True, choices=[('canary_failed', 'The canary failed.'), ('failures', 'Too many workspaces failed.'), ('canary_done', 'The canary is done. Look at it, then resume.'), ('pin_moved', 'The catalog offers another version now.'), ('revoked', 'The version has been revoked.'), ('leader_left', 'Whoever started it is no longer an admin. Another admin can resume it.')], max_length=20)),
                 ('started_at', models.DateTimeField(null=True)),
                 ('closed_at', models.DateTimeField(null=True)),
                 ('wave', models.PositiveIntegerField(default=0)),

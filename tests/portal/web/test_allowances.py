@@ -71,7 +71,7 @@ def test_the_order_form_says_its_terms_and_estimates_as_it_is_filled_in(cast, ad
     assert "The project Default Project may have 1 of this item, and has 0." in live(form, "terms")
     assert "Estimate: 17.50 USD a month" in form.text
     form.fill({"size": "large", "disk": "lots"})
-    assert "At least 50 USD a month No price yet for: Disk" in live(form, "estimate")
+    assert "At least 50 USD a month Not counted yet: Disk" in live(form, "estimate")
     form.fill({"disk": "４０００"})
     assert live(form, "estimate") == f"Estimate: 1,050 USD a month {NOT_A_BILL}"
     form.check()

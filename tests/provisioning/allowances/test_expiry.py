@@ -11,6 +11,7 @@ from provisioning.nocode import scripted
 from provisioning.nocode.offerings import move_workspace
 from provisioning.runs import approving, removal, services
 from provisioning.runs.models import Purpose, Status
+from tests.support import chains
 from tests.support.allowances import (
     DAY,
     SERVER,
@@ -214,3 +215,16 @@ def test_only_an_admin_sets_a_lifetime_aside_and_lifting_gives_notice(cast, work
     protection.set_protection(cast.owner, workspace, protect=False)
     chores.tend()
     assert (days_left(workspace), expiry_runs(), len(news_for(cast.requester))) == (1, [], 1)
+
+
+def test_an_apply_that_was_queued_behind_the_destroy_begins_a_new_lifetime(cast, time_machine):
+    set_lifetime(cast, scope=cast.project)
+    workspace = chains.ordinary(cast, "plain")
+    built(chains.queued(cast, workspace))
+    run_out(time_machine, workspace)
+    [destroy] = expiry_runs()
+    behind = chains.queued(cast, workspace)
+    destroyed(destroy)
+    chores.tend()
+    built(behind)
+    assert again(workspace).expires_at > timezone.now()

@@ -9,13 +9,17 @@ from django.test import Client
 from django.utils import timezone
 
 from core.errors import Refused
-from provisioning.runs.models import Status
+from provisioning.runs import ordinary
+from provisioning.runs.models import Purpose, Status
+from provisioning.runs.services import confirm
 from provisioning.runs.transitions import move
-from provisioning.vcs import connections, sources, webhooks
+from provisioning.vcs import connections, pushes, sources, webhooks
 from provisioning.vcs.models import Repository, WorkspaceSource
+from provisioning.workspaces.uploads import current_configuration
 from tests.support.api import Api, document
 from tests.support.gates import planned
 from tests.support.git_hosts import delivery
+from tests.support.rolling import succeed
 from tests.support.scripting import end
 from tests.support.syncing import DISK, attend, connect, look, tied_workspace
 
@@ -50,12 +54,14 @@ def test_only_a_push_that_touches_its_paths_runs_and_a_newer_one_supersedes_one_
     look()
     assert [(run.status, run.auto_apply) for run in runs_of(workspace)] == [
         ("discarded", False),
-        ("plan_queued", True),
+        ("plan_queued", False),
     ]
     assert repo.status_of(first)["state"] == "error"
-    assert move(planned(runs_of(workspace)[1]), Status.APPLYING)
+    confirm(cast.owner, planned(runs_of(workspace)[1]))
+    assert move(runs_of(workspace)[1], Status.APPLYING)
     repo.commit({"net/main.tf": DISK % 3})
     look()
+    assert runs_of(workspace)[2].auto_apply
     # A forced push, back to the first commit.
     repo.git("reset", "-q", "--hard", first)
     look()
@@ -199,3 +205,34 @@ def test_a_projects_admin_reaches_only_the_repositories_that_are_opened_to_her(c
     assert api.data("PATCH", path, changed)["attributes"]["trigger-patterns"] == ["modules"]
     assert api.data("PATCH", path, document(vcs_repo=None, description="Kept"))["attributes"]["vcs-repo"]
     assert api.data("PATCH", path, document(vcs_repo=None))["attributes"]["vcs-repo"] is None
+
+
+def test_another_folder_waits_and_a_commit_supersedes_a_run_started_by_hand(cast, host):
+    repo = host.repo("acme/infra")
+    repo.commit({"prod/main.tf": DISK % 1, "dev/main.tf": DISK % 1})
+    workspace = tied_workspace(cast, connect(cast, host.address), folder="prod")
+    look()
+    confirm(cast.owner, planned(workspace.runs.get()))
+    succeed(workspace.runs.get())
+
+    Api(cast.project_admin).data("PATCH", f"workspaces/{workspace.pk}", document(working_directory="dev"))
+    look()
+    assert planned(runs_of(workspace)[1], disk="delete").status == Status.PLANNED
+    ordinary.start_run(cast.owner, workspace, Purpose.APPLY, request_key="by hand")
+    repo.commit({"dev/main.tf": DISK % 2})
+    look()
+    assert [run.status for run in runs_of(workspace)[1:]] == ["discarded", "canceled", "plan_queued"]
+
+
+def test_code_that_arrives_after_a_disconnection_is_never_the_current_configuration(cast, host, monkeypatch):
+    host.repo("acme/infra").commit({"main.tf": DISK % 1})
+    workspace, take_in = tied_workspace(cast, connect(cast, host.address)), pushes._take_in
+
+    def too_late(*arguments):
+        sources.disconnect(cast.owner, workspace)
+        return take_in(*arguments)
+
+    monkeypatch.setattr(pushes, "_take_in", too_late)
+    look()
+    assert workspace.configuration_versions.count() == 1
+    assert current_configuration(workspace) is None

@@ -3,6 +3,7 @@
 import pytest
 
 from core.errors import Refused
+from provisioning.nocode import offerings, retiring
 from provisioning.nocode.models import Offering
 from provisioning.policies import examples
 from provisioning.policies.models import PolicySet
@@ -144,3 +145,19 @@ def test_a_policy_set_follows_its_folder_and_keeps_its_files_when_the_new_ones_a
     look()
     policy_set = PolicySet.objects.get()
     assert ("more.rego" in policy_set.current_version.files, policy_set.git.error) == (True, "")
+
+
+def test_revoking_the_latest_version_leaves_a_pin_that_was_moved_back(cast, host):
+    repo = host.repo("acme/service")
+    for major in "123":
+        repo.commit({"main.tf": OLD, "v": major}, tag=f"v{major}.0.0")
+    connection = connect(cast, host.address)
+    module = sources.create_module(cast.owner, connection, "acme/service", offer=True, follows_latest=True)
+    look()
+    look()
+    third, second, first = module.newest_first()
+    offerings.offer(cast.owner, first)
+    retiring.set_support(cast.owner, second, "deprecated")
+    retiring.set_support(cast.owner, third, "revoked")
+    look()
+    assert Offering.objects.get().version == first

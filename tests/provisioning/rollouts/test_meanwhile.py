@@ -1,0 +1,59 @@
+"""What owners and admins do to workspaces and versions while a rollout is under way."""
+
+import pytest
+
+from core.errors import Refused
+from provisioning.nocode import drafts, offerings, retiring
+from provisioning.nocode.models import Offering
+from provisioning.runs import services as runs
+from provisioning.runs.models import Awaits, Purpose, Status
+from provisioning.variables.services import Sent
+from tests.support.cast import fresh
+from tests.support.gates import planned
+from tests.support.notifying import news_for
+from tests.support.pages import Person
+from tests.support.rolling import STRICT, Fleet, succeed
+
+
+def test_a_revoked_version_halts_its_rollout_and_is_not_applied(cast):
+    fleet = Fleet(cast, a={}, b={}).roll()
+    offerings.withdraw(cast.owner, Offering.objects.get())
+    retiring.set_support(cast.owner, fleet.new, "revoked")
+    assert fleet.plan("a").status == Status.PLANNED
+    assert (fleet.rollout.stage, fleet.rollout.cause) == ("halted", "revoked")
+    with pytest.raises(Refused, match="revoked"):
+        fleet.act("resume")
+
+
+def test_building_a_destroyed_workspace_again_stops_for_review(cast):
+    fleet = Fleet(cast, a={})
+    fleet.prepare().rehearse()
+    destroy = cast.delete(fleet.workspaces["a"].runs.first(), by=cast.owner, purpose=Purpose.DESTROY)
+    runs.confirm(cast.owner, planned(destroy, disk="delete"))
+    succeed(destroy)
+    fleet.act("start")
+    assert fresh(fleet.plan("a", "create")).awaits == Awaits.REVIEW
+
+
+def test_a_scripts_edit_that_has_not_been_run_outlasts_the_upgrade(cast):
+    fleet = Fleet(cast, a={})
+    workspace = fleet.workspaces["a"]
+    drafts.save_answer(cast.requester, workspace, None, Sent(key="size", value="large"))
+    assert fleet.roll().plan("a").status == Status.APPLIED
+    assert [draft.key for draft in drafts.pending(workspace)] == ["size"]
+
+
+def test_a_workspace_is_taken_up_once_its_owner_has_mended_her_answer(cast):
+    new = STRICT.replace("type = string\n}", 'default = "x"\n}')
+    fleet = Fleet(cast, new=new, a={}, b={"size": "huge"}).roll()
+    assert fleet.by_name("outcome")["b"] == "needs_input"
+    succeed(cast.change(fleet.workspaces["b"].runs.first(), {"title": "Same", "size": "large"}))
+    fleet.tend()
+    fleet.plan("a")
+    assert fleet.by_name("outcome") == {"a": "done", "b": "running"}
+
+
+def test_an_owner_is_told_the_version_that_she_was_upgraded_to(cast):
+    Fleet(cast, a={}).roll().plan("a")
+    news_for(cast.requester)
+    assert "Upgraded to version 2.0.0." in Person(cast.requester).opens("notifications").text
