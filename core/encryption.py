@@ -5,8 +5,7 @@ import zlib
 from typing import Any
 
 from cryptography.fernet import InvalidToken
-from django.apps import apps
-from django.db import models
+from django.db import connection, models
 
 from core import keys
 from core.keys import WrongKey
@@ -44,8 +43,10 @@ def _unlocked(stored: bytes) -> bytes:
 
 def _for_storage(content: bytes) -> bytes:
     # Asked for every value, so that a process that has missed a rotation cannot go on with the old key.
-    named = apps.get_model("core", "Installation").objects.values_list("encryption_key_id", flat=True)
-    return encrypt(content, named.first() or "")
+    # Building the query would take longer than all the rest.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT encryption_key_id FROM core_installation")
+        return encrypt(content, (cursor.fetchone() or [""])[0] or "")
 
 
 class EncryptedBytesField(models.BinaryField):

@@ -139,6 +139,11 @@ class RootModule:
         if settings["backend"]["type"] != "http" or any(settings["backend"]["config"].values()):
             raise EngineError("The module replaces the state backend, so its state would not be kept here.")
 
+    def trust_the_mirror(self) -> None:
+        """With checksums in the lock file, every command first reads each provider's whole file."""
+        if self.engine.mirror.links_in(self.engine.folder):
+            self.lock_providers(self.provider_versions())
+
     def preparation(self) -> Preparation | None:
         """Call straight after `init`."""
         return Preparation.of(self.engine.folder, self.engine.mirror)
@@ -148,15 +153,17 @@ class RootModule:
 
     def init_for_apply(self) -> None:
         """A bundle needs nothing more on a machine whose mirror has the same providers."""
-        links = self.engine.mirror.links_in(self.engine.folder)
-        if links is None or len(links) < len(self.provider_versions()):
-            if (
-                (installed := self.engine.folder / PROVIDERS)
-                .resolve()
-                .is_relative_to(self.engine.tree.resolve())
-            ):
-                shutil.rmtree(installed, ignore_errors=True)
-            self.init(fetch_modules=False)
+        links, versions = self.engine.mirror.links_in(self.engine.folder), self.provider_versions()
+        if links is not None and len(links) >= len(versions):
+            return
+        if (installed := self.engine.folder / PROVIDERS).resolve().is_relative_to(self.engine.tree.resolve()):
+            shutil.rmtree(installed, ignore_errors=True)
+        lock = self._own(provider_locks.FILE)
+        is_bare = lock.exists() and lock.read_text(encoding="utf-8") == provider_locks.as_file(versions)
+        self.init(fetch_modules=False)
+        if is_bare:
+            # It must be as the plan knew it, and `init` has added checksums.
+            self.lock_providers(versions)
 
     def name_the_workspace(self, name: str) -> None:
         """After `init`, so that it reaches the modules that were fetched."""

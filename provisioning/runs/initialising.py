@@ -22,6 +22,7 @@ def init_published(module: RootModule, run: Run) -> None:
         return
     module.lock_providers(lock.versions if lock else {})
     module.init(fetch_modules=True)
+    module.trust_the_mirror()
     chosen = module.provider_versions()
     if lock is None or chosen.keys() - lock.versions.keys():
         with transaction.atomic():

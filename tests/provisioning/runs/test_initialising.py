@@ -1,0 +1,59 @@
+"""When `init` is left out, and when it may not be."""
+
+import pytest
+
+from engine import preparation
+from engine.root_module import RootModule
+from provisioning.runs.models import Status
+from provisioning.runs.services import confirm
+from tests.support.cast import outputs_of, work
+
+PET = """
+variable "title" {
+  type = string
+}
+resource "random_pet" "name" {
+  prefix = var.title
+}
+output "name" {
+  value = random_pet.name.id
+}
+"""
+
+
+@pytest.fixture
+def inits(monkeypatch):
+    calls, init = [], RootModule.init
+    monkeypatch.setattr(RootModule, "init", lambda *given, **how: (calls.append(how), init(*given, **how)))
+    return calls
+
+
+def test_later_runs_of_a_version_need_no_init_and_keep_their_own_state(live, inits):
+    live.offer(PET)
+    runs = [work(live.order({"title": name}, name=name)) for name in ("one", "two", "three")]
+    assert [outputs_of(run)["name"].split("-")[0] for run in runs] == ["one", "two", "three"]
+    # The first settles the providers' versions, and the second is the pattern for the rest.
+    assert inits == [{"fetch_modules": True}] * 2
+
+
+def test_an_apply_installs_providers_again_where_the_plans_links_lead_nowhere(live, inits, monkeypatch):
+    live.offer(PET)
+    run = work(live.order({"title": "one"}, auto_apply=False))
+    monkeypatch.setattr(preparation.Mirror, "_holds", lambda *_: False)
+    confirm(live.requester, run)
+    assert (work(run).status, inits[1:]) == (Status.APPLIED, [{"fetch_modules": False}])
+
+
+def test_nothing_that_init_fetched_or_that_links_elsewhere_is_repeated(tmp_path):
+    mirror, folder = preparation.Mirror(tmp_path / "mirror", tmp_path / "mirror"), tmp_path / "module"
+    place = "host/acme/disk/1.0.0/linux_amd64"
+    (mirror.path / place).mkdir(parents=True)
+    mirror.link(folder, [place])
+    assert list(map(str, preparation.Preparation.of(folder, mirror).providers)) == [place]
+
+    (fetched := folder / ".terraform/modules/network").mkdir(parents=True)
+    assert preparation.Preparation.of(folder, mirror) is None
+    fetched.rmdir()
+    (link := folder / preparation.PROVIDERS / place).unlink()
+    link.symlink_to(tmp_path)
+    assert preparation.Preparation.of(folder, mirror) is None
