@@ -85,6 +85,15 @@ def with_serial(content: bytes, serial: int) -> bytes:
     return values.dumps(values.loads(content) | {"serial": serial}, indent=2).encode(errors="replace")
 
 
+def with_outputs(content: bytes, outputs: dict[str, Output]) -> bytes:
+    """The next state, in which they take the place of its own."""
+    state = values.loads(content)
+    kept = {name: output for name, output in outputs.items() if output["value"] is not None}
+    return values.dumps(state | {"serial": state["serial"] + 1, "outputs": kept}, indent=2).encode(
+        errors="replace"
+    )
+
+
 def outputs_only(outputs: dict[str, Output], *, serial: int, lineage: str) -> bytes:
     """A state file that tells nothing of any resource."""
     state = {"version": _FORMAT, "serial": serial, "lineage": lineage, "outputs": outputs, "resources": []}

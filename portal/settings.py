@@ -96,6 +96,7 @@ INSTALLED_APPS = [
     "provisioning.chains",
     "provisioning.health",
     "provisioning.rollouts",
+    "provisioning.stacks",
     "provisioning.triggers",
     "provisioning.vcs",
     "portal.web",

@@ -31,6 +31,7 @@ class Expression:
     json: Any
     source: str
     code: str
+    line: int = field(default=0, compare=False)
 
 
 @dataclass
@@ -87,7 +88,7 @@ class _Scanner:
                 words.append(word[2] or word[1])
             self.position += 1
             if self.text[self.position - 1] == "=":
-                parent.attributes[words[0]] = self._expression()
+                parent.attributes[words[0]] = self._expression(line)
             else:
                 parent.blocks.append(Block(words[0], words[1:], self.file, line))
                 self.body(parent.blocks[-1])
@@ -110,12 +111,12 @@ class _Scanner:
         self.position = match.end()
         return match
 
-    def _expression(self) -> Expression:
+    def _expression(self, line: int) -> Expression:
         start, self.code = self.position, []
         self._skip_code(ends_at_newline=True)
         self.position -= 1
         source = self.text[start : self.position].strip()
-        return Expression(f"${{(\n{source}\n)}}", source, "".join(self.code))
+        return Expression(f"${{(\n{source}\n)}}", source, "".join(self.code), line)
 
     def _skip_code(self, *, ends_at_newline: bool = False) -> None:
         """Move past the next closing bracket that nothing here opened."""

@@ -28,6 +28,7 @@ from portal.api import (
     run_lists,
     runs,
     sign_in,
+    stacks,
     state_versions,
     support,
     tags,
@@ -75,6 +76,7 @@ urlpatterns = [
     *health.routes,
     *rollouts.routes,
     *git.routes,
+    *stacks.routes,
 ]
 
 

@@ -1,5 +1,6 @@
-"""HCP Terraform's `vcs-repo` attribute, of workspaces, modules and policy sets."""
+"""HCP Terraform's `vcs-repo` attribute, of workspaces, modules, policy sets and stacks."""
 
+from collections.abc import Callable
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -11,6 +12,7 @@ from core.models import User
 from core.roles import Action
 from portal.api.resources import Text, hyphenated
 from provisioning.policies.models import PolicySet
+from provisioning.stacks.models import Stack
 from provisioning.vcs import sources
 from provisioning.vcs.models import MOST_SAMPLED, Connection, ModuleSource
 from provisioning.workspaces.models import Workspace
@@ -57,7 +59,7 @@ class SourceOf(serializers.Field):
         if (source := sources.source_of(target)) is None:
             return None
         # Its error may quote files, which are for admins.
-        is_withheld = isinstance(target, Workspace) and not getattr(target, "may_administer", False)
+        is_withheld = isinstance(target, Workspace | Stack) and not getattr(target, "may_administer", False)
         error = "" if is_withheld else source.error or source.repository.error
         return _settings_of(source) | {"repository-id": source.repository_id, "error": error}
 
@@ -106,11 +108,26 @@ def change_module(actor: User, module: Module, body: dict[str, Any]) -> None:
 
 
 def change_policy_set(actor: User, policy_set: PolicySet, body: dict[str, Any]) -> None:
-    if wanted := _wanted(actor, policy_set, body, "policies_path"):
-        source = sources.source_of(policy_set)
-        folder = body.get("policies_path", source.folder if source else "")
-        place = place_in(actor, wanted, source)
-        sources.connect_policy_set(actor, policy_set, *place, branch=wanted.get("branch", ""), folder=folder)
+    _change_branch(sources.connect_policy_set, actor, policy_set, body, "policies_path")
+
+
+def change_stack(actor: User, stack: Stack, body: dict[str, Any]) -> None:
+    _change_branch(sources.connect_stack, actor, stack, body, "working_directory")
+
+
+def _change_branch(
+    connect: Callable[..., object],
+    actor: User,
+    target: PolicySet | Stack,
+    body: dict[str, Any],
+    folder_name: str,
+) -> None:
+    if wanted := _wanted(actor, target, body, folder_name):
+        source = sources.source_of(target)
+        folder = body.get(folder_name, source.folder if source else "")
+        connect(
+            actor, target, *place_in(actor, wanted, source), branch=wanted.get("branch", ""), folder=folder
+        )
 
 
 def change_workspace(actor: User, workspace: Workspace, body: dict[str, Any]) -> None:

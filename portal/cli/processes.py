@@ -27,6 +27,7 @@ from provisioning.identity import keys
 from provisioning.rollouts import chores as rollouts
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
+from provisioning.stacks import chores as stacks
 from provisioning.triggers.courier import Courier
 from provisioning.vcs import chores as vcs
 
@@ -90,7 +91,14 @@ def worker(workers: int) -> None:
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Courier().start()
-    for chore in (allowances.tend, run_triggers.tend, health.tend, rollouts.tend_while_busy, vcs.tend):
+    for chore in (
+        allowances.tend,
+        run_triggers.tend,
+        health.tend,
+        rollouts.tend_while_busy,
+        stacks.tend,
+        vcs.tend,
+    ):
         keep_doing(chore)
     while True:
         with riding_out_an_outage():

@@ -1,4 +1,4 @@
-"""Where clients PUT a configuration, a policy set or a state, with no token."""
+"""Where clients PUT a configuration, a policy set, a stack or a state, with no token."""
 
 import hashlib
 
@@ -17,6 +17,8 @@ from provisioning.policies import versions
 from provisioning.policies.models import PolicySetVersion
 from provisioning.runs.ordinary import receive_and_run
 from provisioning.runs.state_changes import push_state
+from provisioning.stacks import services as stacks
+from provisioning.stacks.models import Stack
 from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
 
 
@@ -35,6 +37,16 @@ def policy_set(request: Request, ticket: str) -> HttpResponse:
     target = find(PolicySetVersion, actor, Action.ADMINISTER, pk=pk)
     with body_of(request, Limit.ARCHIVE_BYTES.get()) as archive:
         versions.receive(actor, target, archive)
+    return HttpResponse()
+
+
+@signed_view("PUT")
+def stack(request: Request, ticket: str) -> HttpResponse:
+    actor, pk = uploader_and_target(request, ticket)
+    target = find(Stack, actor, Action.ADMINISTER, pk=pk)
+    with body_of(request, Limit.ARCHIVE_BYTES.get()) as archive:
+        files = stacks.read_files(actor, target.project, archive, request.query_params.get("subfolder", ""))
+    stacks.add_version(actor, target, files)
     return HttpResponse()
 
 
@@ -73,6 +85,7 @@ def json_state(request: Request, ticket: str) -> HttpResponse:
 routes = [
     path("signed/<ticket>/configuration", configuration, name="upload_configuration"),
     path("signed/<ticket>/policy-set", policy_set, name="upload_policy_set"),
+    path("signed/<ticket>/stack", stack, name="upload_stack"),
     path("signed/<ticket>/state", state, name="upload_state"),
     path("signed/<ticket>/json-state", json_state, name="upload_json_state"),
 ]

@@ -8,7 +8,7 @@ from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from provisioning.runs.models import Awaits, Purpose, Run, Status
+from provisioning.runs.models import FROM_A_STACK, Awaits, Purpose, Run, Status
 from provisioning.workspaces.models import ExecutionMode, Workspace
 
 PURPOSES = {
@@ -21,8 +21,6 @@ PURPOSES = {
     Purpose.APPLY: gettext_lazy("Run"),
 }
 _AWAITED = {
-    Awaits.NOTHING: gettext_lazy("Waiting for confirmation"),
-    Awaits.CONFIRMATION: gettext_lazy("Waiting for confirmation"),
     Awaits.CONSENT: gettext_lazy("Stopped before data is lost"),
     Awaits.REVIEW: gettext_lazy("Stopped for review"),
     Awaits.OVERRIDE: gettext_lazy("Stopped by a policy"),
@@ -52,6 +50,10 @@ class Badge:
 def run_badge(run: Run) -> Badge:
     if run.stop_requested_at and not run.is_finished:
         return Badge(_("Stopping"), "busy")
+    if run.status == Status.PLANNED and run.awaits == Awaits.STACK:
+        return Badge(
+            _("Checking the rules") if run.source == FROM_A_STACK else _("Working through its parts"), "busy"
+        )
     if run.is_rejected:
         return Badge(_("Rejected"), "bad")
     if run.plan_only:
@@ -70,7 +72,7 @@ def run_badge(run: Run) -> Badge:
         Status.PENDING: Badge(_("Waiting for its turn"), "busy"),
         Status.PLAN_QUEUED: Badge(_("Waiting to start"), "busy"),
         Status.PLANNING: Badge(checking, "busy"),
-        Status.PLANNED: Badge(str(_AWAITED[Awaits(run.awaits)]), "act"),
+        Status.PLANNED: Badge(str(_AWAITED.get(Awaits(run.awaits), _("Waiting for confirmation"))), "act"),
         Status.APPLY_QUEUED: Badge(_("Waiting to start"), "busy"),
         Status.APPLYING: Badge(working, "busy"),
         Status.APPLIED: Badge(done, "good"),

@@ -27,6 +27,7 @@ from portal.web.views import (
     runs,
     sign_in_settings,
     sso,
+    stacks,
     states,
     support,
     system,
@@ -146,6 +147,7 @@ urlpatterns = [
     *rollouts.routes,
     *git_connections.routes,
     *git_sources.routes,
+    *stacks.routes,
     # System
     path("app/<org>/system/", system.workers_and_queue, name="system"),
     path("app/<org>/system/engines/", system.engines, name="engines"),

@@ -24,6 +24,9 @@ def matching(request: Request, organization: Organization) -> QuerySet[Workspace
         listed = listed.filter(project=project)
     if condition := condition_in(request):
         listed = listed.filter(condition.holds())
+    else:
+        # The page of their order shows them.
+        listed = listed.filter(part_of=None)
     for word in as_typed(request.GET.get("q", "")).split()[:20]:
         listed = listed.filter(Q(name__icontains=word) | Q(order__offering__title__icontains=word))
     return listed.order_by("-created_at")

@@ -16,7 +16,7 @@ from provisioning.allowances.models import Countdown
 from provisioning.runs.models import FROM_AN_EXPIRY, RunQuerySet, Status
 from provisioning.runs.services import stop
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_live, take_turn
+from provisioning.workspaces.services import require_independent, require_live, take_turn
 
 # The last reminder comes this long before the end.
 DAY = timedelta(days=1)
@@ -73,6 +73,7 @@ def set_end(actor: User, workspace: Workspace, end: datetime | None) -> None:
     require_live(workspace)
     if end == workspace.expires_at:
         return
+    require_independent(workspace)
     lifetime = lifetimes.binding(workspace)
     is_bound = lifetime and not can(actor, Action.ADMINISTER, workspace.organization)
     if end:

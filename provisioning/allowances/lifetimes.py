@@ -85,7 +85,7 @@ def rule_of(scope: Offering | Project) -> LifetimeRule | None:
 
 def workspaces_in(scope: Offering | Project) -> QuerySet[Workspace]:
     within = Q(project=scope) if isinstance(scope, Project) else Q(order__offering=scope)
-    return Workspace.objects.filter(within, archived_at=None)
+    return Workspace.objects.filter(within, archived_at=None, is_component=False)
 
 
 def _named(scope: Offering | Project) -> dict[str, Any]:

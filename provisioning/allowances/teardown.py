@@ -52,7 +52,7 @@ def start(workspace: Workspace) -> Run | None:
     for run in workspace.runs.unfinished().exclude(status=Status.APPLYING).order_by("-number"):
         stop(None, run)
     audit.record(None, workspace.organization, "workspace.expire", workspace)
-    if not (workspace.resources() or workspace.runs.filter(status=Status.APPLYING).exists()):
+    if not (workspace.manages_anything() or workspace.runs.filter(status=Status.APPLYING).exists()):
         if workspace.is_no_code:
             archive(User.objects.portal(), workspace)
         return None

@@ -13,7 +13,7 @@ from core.access import can
 from core.errors import NotPermitted
 from core.models import Organization, Project, User
 from core.roles import Action
-from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.models import Awaits, Purpose, Run, Status
 from provisioning.workspaces.models import Workspace
 
 EXPIRING_WITHIN = timedelta(days=7)
@@ -40,7 +40,9 @@ def failed_runs() -> QuerySet[Run]:
 
 
 def _waiting() -> Q:
-    return Q(pk__in=Run.objects.filter(status=Status.PLANNED).values("workspace")) | ~Q(held_by_run="")
+    return Q(
+        pk__in=Run.objects.filter(status=Status.PLANNED).exclude(awaits=Awaits.STACK).values("workspace")
+    ) | ~Q(held_by_run="")
 
 
 def _outdated() -> Q:

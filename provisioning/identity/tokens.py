@@ -1,7 +1,7 @@
 """Workload identity tokens, with HCP Terraform's claims."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -36,7 +36,23 @@ class Signer:
     key_id: str
     private_key: Any
 
-    def token_for(self, audience: str) -> str:
+    def for_stack(self, stack_id: str, stack_name: str, deployment: str) -> "Signer":
+        own, phase = self.claims, self.claims["terraform_run_phase"]
+        project = own["terraform_full_workspace"].rpartition(":workspace:")[0]
+        claims = {
+            name: value for name, value in own.items() if "workspace" not in name and "_run_" not in name
+        }
+        claims |= {
+            "sub": f"{project}:stack:{stack_name}:deployment:{deployment}:operation:{phase}",
+            "terraform_stack_id": stack_id,
+            "terraform_stack_name": stack_name,
+            "terraform_stack_deployment_name": deployment,
+            "terraform_operation": phase,
+            "terraform_plan_id": own["terraform_run_id"],
+        }
+        return replace(self, claims=claims)
+
+    def token_for(self, audience: str | list[str]) -> str:
         claims = {"jti": str(uuid.uuid4()), "aud": audience, **self.claims}
         return jwt.encode(claims, self.private_key, keys.ALGORITHM, headers={"kid": self.key_id})
 

@@ -195,7 +195,7 @@ def destroy(
     if repeated := run_for_request(actor, request_key):
         return repeated
     require_typed_name(workspace, typed_name)
-    needs_engine = purpose == Purpose.DESTROY or bool(workspace.resources())
+    needs_engine = purpose == Purpose.DESTROY or workspace.manages_anything()
     ephemeral = ephemeral_answers(workspace, answers) if needs_engine else {}
 
     def create() -> Run | None:

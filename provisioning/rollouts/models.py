@@ -177,7 +177,7 @@ class MemberQuerySet(models.QuerySet["Member"]):
             (Outcome.PENDING, Q(run=None)),
             (Outcome.REVIEW, planned & Q(run__awaits=Awaits.REVIEW)),
             (Outcome.WITH_OWNER, planned & Q(run__awaits__in=(Awaits.CONSENT, Awaits.CONFIRMATION))),
-            (Outcome.AT_THE_GATE, planned),
+            (Outcome.AT_THE_GATE, planned & ~Q(run__awaits=Awaits.STACK)),
         ]
         whens = (If(condition, then=Value(outcome.value)) for outcome, condition in cases)
         return self.annotate(outcome=Case(*whens, default=Value(Outcome.RUNNING.value)))

@@ -39,9 +39,14 @@ def credentials_for(
 ) -> Iterator[Credentials]:
     """The recorder's masker learns every secret among them."""
     wanted = Wanted(environment, _acts_as(run, recorder))
-    credentials = _issue(run, wanted, recorder, folder) if wanted else Credentials()
+    credentials = _issue(run, wanted, recorder, folder) if wanted or _audiences_of(run) else Credentials()
     with folder.keeping_vault_sessions():
         yield credentials
+
+
+def _audiences_of(run: Run) -> dict[str, list[str]]:
+    """Of a stack's identity tokens, by variable."""
+    return dict(persistently(lambda: run.configuration.generated).get("audiences", {}))
 
 
 def _acts_as(run: Run, recorder: Recorder) -> str:
@@ -58,8 +63,16 @@ def _issue(run: Run, wanted: Wanted, recorder: Recorder, folder: RunFolder) -> C
         lambda: signer_for(run.workspace, run.pk, _acts_as(run, recorder), recorder.deadline)
     )
     # A cloud that refuses a token seldom says what it saw.
-    recorder.see([f"Cloud identity: {signer.claims['sub']}"])
+    if wanted:
+        recorder.see([f"Cloud identity: {signer.claims['sub']}"])
     credentials = wanted.issue(signer, CredentialFiles(folder.tree, subfolder), folder.vault_sessions, hide)
+    if audiences := _audiences_of(run):
+        of_stack = signer.for_stack(**run.configuration.generated["claims"])
+        recorder.see([f"Cloud identity: {of_stack.claims['sub']}"])
+        for name, audience in audiences.items():
+            hide(token := of_stack.token_for(audience[0] if len(audience) == 1 else audience))
+            credentials.environment[f"TF_VAR_{name}"] = token
+            credentials.secrets.append(token)
     if recorder.phase == "apply":
         # For whoever takes over, and for the state backend, which hides outputs that hold a secret.
         folder.masker = recorder.masker

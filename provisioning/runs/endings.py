@@ -176,6 +176,9 @@ def _subfolder(run: Run) -> str:
 
 def _place(error: Diagnostic, run: Run) -> str:
     """Only for an upload: a requester never sees the module's files."""
+    if places := run.configuration.generated.get("places"):
+        is_ours = error.file == "main.tf" and str(error.line) in places
+        return f"{places[str(error.line)]}: " if is_ours else ""
     return f"{error.file}, line {error.line}: " if error.file and run.configuration.is_upload else ""
 
 

@@ -67,6 +67,12 @@ def reasons(run: Run) -> list[Reason]:
     if run.planned_state_id != (state.pk if state else None):
         stale = _("The workspace has changed since this plan was made. Discard it and try again.")
         found.append(Reason(Awaits.ADMIN, stale))
+    if run.awaits_stack:
+        judging, building = (
+            _("The stack's rules are looking at this plan."),
+            _("Its parts come next, one by one."),
+        )
+        found.append(Reason(Awaits.STACK, judging if workspace.is_component else building))
     return found
 
 
@@ -96,13 +102,22 @@ def receive(run: Run) -> None:
         run.auto_apply = False
         run.save(update_fields=["auto_apply"])
     apply_if_clear(run)
-    if run.status == Status.PLANNED:
+    if run.status == Status.PLANNED and run.awaits != Awaits.STACK:
         _ask(run, approvals.waiting_for(run))
         if run.is_from_a_cli and (needs := approvals.needs(run)):
             # A CLI shows nothing but the log while it waits.
             run.log_chunks.create(
                 phase="plan", text="".join(f"\n{need.sentence}\n" for need in needs).encode()
             )
+
+
+def release_from_stack(run: Run, *, needs_confirming: bool = False) -> None:
+    """Call while it is the workspace's turn."""
+    run.awaits_stack, run.auto_apply = False, run.auto_apply and not needs_confirming
+    run.save(update_fields=["awaits_stack", "auto_apply"])
+    apply_if_clear(run)
+    if needs_confirming and run.status == Status.PLANNED:
+        _ask(run, [])
 
 
 def look_again(run: Run, asked: list[User]) -> None:

@@ -43,7 +43,7 @@ def inspect(module: RootModule, run: Run, ephemeral: set[str], recorder: Recorde
     """Policies are not asked: they judge changes, and a check makes none."""
     failure = None
     try:
-        plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_upload).document
+        plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_authors_root).document
     except Failed as error:
         if recorder.wants_stop() or (seen := drift.unfinished_plan(module)) is None:
             raise

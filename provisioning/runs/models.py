@@ -55,7 +55,7 @@ BUILDING = (Purpose.ORDER, Purpose.CHANGE, Purpose.UPGRADE)
 DESTROYING = (Purpose.DELETE, Purpose.DESTROY)
 LOSING = ("delete", "replace")
 FROM_A_CLI = "terraform+cloud"
-FROM_GIT = "git"
+FROM_GIT, FROM_A_STACK = "git", "stack"
 FROM_AN_EXPIRY = "tfe-infrastructure-lifecycle"
 FROM_A_ROLLOUT, FROM_A_HEALTH_CHECK = "rollout", "health-check"
 # Nobody is watching these start, so they give way to other runs.
@@ -73,6 +73,7 @@ class Awaits(models.TextChoices):
     REVIEW = "review"
     APPROVAL = "approval"
     ADMIN = "admin"
+    STACK = "stack"
 
 
 # Runs that a rule about cost looks at: they build something, and are not known to leave the cost where it is.
@@ -161,6 +162,8 @@ class Run(Record):
     targets = models.JSONField(default=list)
     replacements = models.JSONField(default=list)
     expected_effect = models.CharField(max_length=20, blank=True)
+    # A stack has yet to judge this plan of a component, or to build the components of this order.
+    awaits_stack = models.BooleanField(default=False)
 
     # The answers that this run wants. They reach the workspace when it succeeds.
     answers = EncryptedJSONField(default=dict)

@@ -100,17 +100,19 @@ def _plan(claim: Claim, recorder: Recorder, folder: RunFolder) -> Callable[[Run]
 
 
 def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder) -> _Planned:
-    plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_upload)
+    plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_authors_root)
     secret_inputs = plans.secret_inputs(plan.document)
     masker = recorder.masker.also([*secret_inputs, *plans.marked_secrets(plan.document)])
-    if run.configuration.is_upload:
+    if run.configuration.is_authors_root:
         recorder.see(masker.mask(module.plan_as_text()).splitlines())
     for name in inputs.ephemeral:
         plan.document.get("variables", {}).pop(name, None)
     changes = plans.resource_changes(plan.document, masker)
     document = values.dumps(plan.document).encode(errors="replace")
     outcomes = policy_checks.evaluate(run, document, masker, recorder, has_changes=plan.has_changes)
-    return _Planned(plan.has_changes, changes, document, secret_inputs, outcomes)
+    # The changes to an order of a stack are in its components, and those follow only a plan that waits.
+    has_changes = plan.has_changes or (run.awaits_stack and run.workspace.is_no_code)
+    return _Planned(has_changes, changes, document, secret_inputs, outcomes)
 
 
 def _record_plan(

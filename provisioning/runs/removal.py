@@ -14,7 +14,7 @@ from provisioning.runs.gate import hold_notice, lock_notice
 from provisioning.runs.models import RUNNING
 from provisioning.runs.services import cancel
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import archive, require_unprotected, take_turn
+from provisioning.workspaces.services import archive, require_independent, require_unprotected, take_turn
 
 
 def require_typed_name(workspace: Workspace, typed: str) -> None:
@@ -24,6 +24,7 @@ def require_typed_name(workspace: Workspace, typed: str) -> None:
 
 def clear_the_way(actor: User, workspace: Workspace) -> None:
     """Cancel the runs that wait. Call while it is the workspace's turn."""
+    require_independent(workspace)
     require_unprotected(workspace)
     if workspace.locked_by_id:
         raise Refused(lock_notice(workspace))

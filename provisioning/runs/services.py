@@ -21,7 +21,7 @@ from provisioning.runs.guard_models import COMMENT_LENGTH
 from provisioning.runs.models import DESTROYING, QUEUED, RUNNING, Purpose, Run, Status
 from provisioning.runs.transitions import move, start_next, wake_a_worker
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
-from provisioning.workspaces.services import require_live, require_unprotected, take_turn
+from provisioning.workspaces.services import require_independent, require_live, require_unprotected, take_turn
 
 # Typing the name was the confirmation of a delete; a plain destroy shows its plan first.
 _AUTO_APPLY = {Purpose.DELETE: True, Purpose.DESTROY: False, Purpose.IMPORT: True}
@@ -45,6 +45,7 @@ class RunOptions:
     replacements: Sequence[str] = ()
     # A plan with another `Effect` waits to be confirmed.
     expected_effect: str = ""
+    awaits_stack: bool = False
 
     @property
     def needs_an_admin(self) -> bool:
@@ -93,10 +94,13 @@ def queue_as_the_portal(
     secret_answers: Collection[str],
     request_key: str,
     options: RunOptions = USUAL,
+    on_behalf_of: User | None = None,
 ) -> Run:
-    """For the scheduler, which acts on an admin's standing orders."""
+    """For the scheduler, which acts on standing orders."""
     workspace = take_turn(configuration.workspace)
-    return _enqueue(None, workspace, configuration, purpose, answers, secret_answers, request_key, options)
+    return _enqueue(
+        on_behalf_of, workspace, configuration, purpose, answers, secret_answers, request_key, options
+    )
 
 
 def _enqueue(
@@ -112,6 +116,8 @@ def _enqueue(
     (require_live if purpose == Purpose.IMPORT else require_open_for_runs)(workspace)
     if purpose in DESTROYING and not workspace.allow_destroy_plan:
         raise Refused(_("An admin has turned off destroy runs for this workspace."), field="is_destroy")
+    if workspace.is_component and purpose != Purpose.IMPORT and not options.awaits_stack:
+        require_independent(workspace)
     if purpose in DESTROYING and not options.plan_only:
         require_unprotected(workspace)
     usual = _AUTO_APPLY.get(purpose, workspace.auto_apply)

@@ -36,7 +36,8 @@ TRANSITIONS = {
         Status.ERRORED,
         Status.CANCELED,
     },
-    Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED, Status.CANCELED},
+    # An order of a stack fails while it waits, if one of its components does.
+    Status.PLANNED: {Status.APPLY_QUEUED, Status.DISCARDED, Status.CANCELED, Status.ERRORED},
     Status.APPLY_QUEUED: {Status.APPLYING, Status.CANCELED},
     Status.APPLYING: {Status.APPLIED, Status.ERRORED, Status.CANCELED},
     # Only for an apply that was given up for lost, and turns out to have succeeded.

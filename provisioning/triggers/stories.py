@@ -86,6 +86,9 @@ def _created(note: Note) -> Iterator[Story]:
 
 def _moved(note: Note) -> Iterator[Story]:
     run, status = _run_of(note), note.detail["status"]
+    if run.workspace.part_of_id and not run.workspace.held_by_run:
+        # Its owner hears of the order as a whole.
+        return
     if status in (Status.APPLIED, Status.PLANNED_AND_FINISHED):
         gone = "deleted" if run.purpose == Purpose.DELETE and run.workspace.archived_at else "destroyed"
         is_upgrade = run.purpose == Purpose.UPGRADE and not run.plan_only

@@ -20,7 +20,7 @@ from core.models import Project, User
 from core.roles import Action
 from core.services.organizations import take_turn
 from provisioning.vcs.addresses import clean_address, clean_path
-from provisioning.vcs.models import Connection, Kind, Repository, Tag, WorkspaceSource
+from provisioning.vcs.models import Connection, Kind, Repository, StackSource, Tag, WorkspaceSource
 
 _PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa)-\S+ AAAA\S+")
 
@@ -118,6 +118,7 @@ def delete_connection(actor: User, connection: Connection) -> None:
     WorkspaceSource.objects.filter(
         repository__connection=connection, workspace__archived_at__isnull=False
     ).delete()
+    StackSource.objects.filter(repository__connection=connection, stack__deleted_at__isnull=False).delete()
     if used := [repository.path for repository in connection.repositories.all() if is_used(repository)]:
         message = _("Disconnect what comes from these repositories first: %(names)s.")
         raise Refused(message % {"names": ", ".join(used[:10])})
@@ -128,7 +129,12 @@ def delete_connection(actor: User, connection: Connection) -> None:
 
 
 def is_used(repository: Repository) -> bool:
-    sources = (repository.modulesources, repository.workspacesources, repository.policysources)
+    sources = (
+        repository.modulesources,
+        repository.workspacesources,
+        repository.policysources,
+        repository.stacksources,
+    )
     return any(kind.exists() for kind in sources)
 
 

@@ -5,9 +5,10 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 from django.utils import timezone
 
@@ -51,6 +52,11 @@ class Look:
         """Of the watched files. Comparing it needs no history, and so also holds after a forced push."""
         watched = {path: own for path, own in self.clone.files(sha).items() if is_watched(path, paths)}
         return hashlib.sha256(json.dumps(watched).encode()).hexdigest()
+
+    def facts_of(self, commit: Commit, branch: str) -> dict[str, Any]:
+        """As `ConfigurationVersion.commit` has them."""
+        url = self.repository.page_of("commit", commit.sha)
+        return asdict(commit) | {"repository": self.repository.path, "branch": branch, "url": url}
 
     @cached_property
     def pull_requests(self) -> list[PullRequest]:

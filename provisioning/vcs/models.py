@@ -1,4 +1,4 @@
-"""A connection reaches one host's repositories. A source ties a module, workspace or policy set to one."""
+"""A connection reaches one host's repositories. A source ties something to one of them."""
 
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from core.models import Organization, Project, Record, User
 from core.roles import Action
 from provisioning.policies.models import PolicySet
 from provisioning.runs.models import Run
+from provisioning.stacks.models import Stack
 from provisioning.workspaces.models import Workspace
 from registry.models import Module, ModuleVersion
 
@@ -85,7 +86,10 @@ class RepositoryQuerySet(models.QuerySet["Repository"]):
             own = WorkspaceSource.objects.filter(
                 workspace__in=Workspace.objects.permitted(actor, Action.ADMINISTER)
             )
-            allowed |= Q(pk__in=own.values("repository"))
+            of_stacks = StackSource.objects.filter(
+                stack__in=Stack.objects.permitted(actor, Action.ADMINISTER)
+            )
+            allowed |= Q(pk__in=own.values("repository")) | Q(pk__in=of_stacks.values("repository"))
         return self.filter(allowed)
 
 
@@ -213,6 +217,11 @@ class WorkspaceSource(BranchSource):
 
 class PolicySource(BranchSource):
     policy_set = models.OneToOneField(PolicySet, models.CASCADE, primary_key=True, related_name="git")
+    folder = models.CharField(max_length=PATH_LENGTH, blank=True)
+
+
+class StackSource(BranchSource):
+    stack = models.OneToOneField(Stack, models.CASCADE, primary_key=True, related_name="git")
     folder = models.CharField(max_length=PATH_LENGTH, blank=True)
 
 

@@ -1,6 +1,5 @@
 """Runs of a workspace for the commits on its branch, and plans for its pull requests."""
 
-from dataclasses import asdict
 from pathlib import PurePosixPath
 from uuid import uuid4
 
@@ -108,16 +107,11 @@ def _take_in(look: Look, source: WorkspaceSource, check: Check, commit: Commit) 
         # Until it has its run, or a run trigger could apply code from a source that was just disconnected.
         provisional=True,
     )
-    configuration.commit = asdict(commit) | {
-        "repository": look.repository.path,
-        "branch": check.branch,
-        "folder": workspace.working_directory,
-        "url": look.repository.page_of("commit", commit.sha),
-        **(
-            {"pull_request": check.pull_request, "pull_request_url": check.pull_request_page}
-            if check.pull_request
-            else {}
-        ),
-    }
+    configuration.commit = look.facts_of(commit, check.branch) | {"folder": workspace.working_directory}
+    if check.pull_request:
+        configuration.commit |= {
+            "pull_request": check.pull_request,
+            "pull_request_url": check.pull_request_page,
+        }
     configuration.save(update_fields=["commit"])
     return uploads.receive(look.actor, configuration, archive)

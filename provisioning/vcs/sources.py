@@ -1,4 +1,4 @@
-"""Tying modules, workspaces and policy sets to repositories. Nothing here talks to a host."""
+"""Tying modules, workspaces, policy sets and stacks to repositories. Nothing here talks to a host."""
 
 import re
 from collections.abc import Iterable
@@ -11,10 +11,11 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import NotPermitted, Refused
-from core.models import Organization, User
+from core.models import Organization, Project, User
 from core.roles import Action
 from provisioning.nocode import publishing
 from provisioning.policies.models import PolicySet
+from provisioning.stacks.models import Stack
 from provisioning.vcs.addresses import clean_path
 from provisioning.vcs.connections import repository_at
 from provisioning.vcs.models import (
@@ -26,16 +27,17 @@ from provisioning.vcs.models import (
     PolicySource,
     Repository,
     Source,
+    StackSource,
     WorkspaceSource,
 )
 from provisioning.workspaces import settings, uploads
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_live, take_turn
+from provisioning.workspaces.services import require_independent, require_live, take_turn
 from registry import modules
 from registry.models import Module
 
 MOST_PATHS = 50
-Target = Module | Workspace | PolicySet
+Target = Module | Workspace | PolicySet | Stack
 _Source = TypeVar("_Source", bound=Source)
 
 
@@ -116,15 +118,9 @@ def connect_workspace(
     other_paths: Iterable[str] = (),
     plans_pull_requests: bool = True,
 ) -> WorkspaceSource:
-    """A project's admin may keep a repository that was chosen for her, but choose only as allowed."""
     require(actor, Action.ADMINISTER, workspace)
     old = WorkspaceSource.objects.filter(workspace=workspace).first()
-    same = Repository.objects.filter(connection=connection, workspacesources__workspace=workspace)
-    is_open = Connection.objects.open_to(actor, workspace.project).filter(pk=connection.pk).exists()
-    if not (is_open or (same.exists() and same.filter(path=clean_path(connection, repository)).exists())):
-        raise Refused(
-            _("An organization's admin has to open this connection to the project."), field="connection"
-        )
+    _require_open(actor, workspace.project, connection, repository, old)
     chosen = _repository(connection, workspace.organization, repository)
     workspace = take_turn(workspace)
     require_live(workspace)
@@ -132,6 +128,7 @@ def connect_workspace(
         raise Refused(
             _("This workspace was ordered from the catalog, so its configuration cannot be replaced.")
         )
+    require_independent(workspace)
     uploads.require_remote(workspace)
     paths = sorted({_clean_folder(path, "other_paths") for path in other_paths if path.strip()})
     if len(paths) > MOST_PATHS:
@@ -164,6 +161,36 @@ def connect_policy_set(
     source = _save(actor, PolicySource, policy_set, chosen, **wanted)
     source.note(sha="", files="")
     return source
+
+
+@transaction.atomic
+def connect_stack(
+    actor: User, stack: Stack, connection: Connection, repository: str, *, branch: str = "", folder: str = ""
+) -> StackSource:
+    require(actor, Action.ADMINISTER, stack)
+    _require_open(
+        actor, stack.project, connection, repository, StackSource.objects.filter(stack=stack).first()
+    )
+    wanted = {"branch": _clean_ref(branch, "branch", "refs/heads/"), "folder": _clean_folder(folder)}
+    source = _save(
+        actor, StackSource, stack, _repository(connection, stack.organization, repository), **wanted
+    )
+    source.note(sha="")
+    return source
+
+
+def _require_open(
+    actor: User, project: Project, connection: Connection, text: str, old: Source | None
+) -> None:
+    """A project's admin may keep a repository that was chosen for her, but choose only as allowed."""
+    is_kept = (
+        old
+        and old.repository.connection == connection
+        and old.repository.path == clean_path(connection, text)
+    )
+    if not (is_kept or Connection.objects.open_to(actor, project).filter(pk=connection.pk).exists()):
+        message = _("An organization's admin has to open this connection to the project.")
+        raise Refused(message, field="connection")
 
 
 @transaction.atomic

@@ -15,7 +15,7 @@ from core.services.organizations import take_turn
 from engine.errors import EngineError
 from engine.git import GitError, clone_of
 from provisioning.runs.outages import is_outage
-from provisioning.vcs import checks, policy_files, pushes, rehearsals, tags, webhooks
+from provisioning.vcs import checks, policy_files, pushes, rehearsals, stack_files, tags, webhooks
 from provisioning.vcs.addresses import remote_of
 from provisioning.vcs.connections import is_used
 from provisioning.vcs.hosts import host_of
@@ -47,6 +47,7 @@ def attend(pk: str) -> None:
 @transaction.atomic
 def _forget_if_unused(repository: Repository) -> bool:
     repository.workspacesources.exclude(workspace__archived_at=None).delete()
+    repository.stacksources.exclude(stack__deleted_at=None).delete()
     if is_used(repository):
         return False
     take_turn(repository.organization)
@@ -90,6 +91,8 @@ def _follow_all(look: Look) -> None:
         _follow(look, policy_source, policy_files.follow_branch)
     for workspace_source in repository.workspacesources.select_related("workspace__organization"):
         _follow(look, workspace_source, pushes.follow_branch)
+    for stack_source in repository.stacksources.select_related("stack__project__organization"):
+        _follow(look, stack_source, stack_files.follow_branch)
     for module_source in repository.modulesources.select_related("module__organization"):
         _follow(look, module_source, _follow_module)
 

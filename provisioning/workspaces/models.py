@@ -70,6 +70,9 @@ class Workspace(Record):
     protected_as = models.PositiveSmallIntegerField(choices=Rank.choices, default=Rank.OWNER)
     # Ordered from the catalog. The others are ordinary: admins upload their configuration.
     is_no_code = models.BooleanField(default=True)
+    # It runs one component of a stack, which alone changes and deletes it. For an order, `part_of` is that.
+    is_component = models.BooleanField(default=False)
+    part_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="parts")
     execution_mode = models.CharField(max_length=10, choices=ExecutionMode.choices, default="remote")
     working_directory = models.CharField(max_length=255, blank=True)
     allow_destroy_plan = models.BooleanField(default=True)
@@ -96,6 +99,15 @@ class Workspace(Record):
     def resources(self) -> list[dict[str, Any]]:
         state = self.current_state()
         return state.resources if state else []
+
+    def resources_with_parts(self) -> list[dict[str, Any]]:
+        return [
+            *self.resources(),
+            *(one for part in self.parts.filter(archived_at=None) for one in part.resources()),
+        ]
+
+    def manages_anything(self) -> bool:
+        return bool(self.resources()) or self.parts.filter(archived_at=None).exists()
 
 
 class Tag(Record):
@@ -143,12 +155,18 @@ class ConfigurationVersion(Record):
     provisional = models.BooleanField(default=False)
     # If it came from Git: repository, branch, sha, url, author, subject and perhaps pull_request.
     commit = models.JSONField(default=dict)
+    # If a stack wrote it: its lines' `places`, its tokens' `audiences` and `claims`, and what it `needs`.
+    generated = models.JSONField(default=dict)
 
     objects = ConfigurationVersionQuerySet.as_manager()
 
     @property
     def is_upload(self) -> bool:
         return self.module_version_id is None
+
+    @property
+    def is_authors_root(self) -> bool:
+        return self.is_upload and not self.generated
 
     @property
     def published(self) -> ModuleVersion:

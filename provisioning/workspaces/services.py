@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -26,6 +26,11 @@ def take_turn(workspace: Workspace) -> Workspace:
 def require_live(workspace: Workspace) -> None:
     if workspace.archived_at:
         raise Refused(_("This workspace has been deleted."))
+
+
+def require_independent(workspace: Workspace) -> None:
+    if workspace.is_component:
+        raise Refused(_("This workspace is a component of a stack. Change or remove it through the stack."))
 
 
 def protection_notice() -> str:
@@ -97,7 +102,7 @@ def set_owner(actor: User, workspace: Workspace, *, owner: User, team: Team | No
     is_known = owner.pk in (workspace.owner_id, actor.pk)
     require_own(workspace.organization, user=None if is_known else owner, team=team)
     before = take_turn(workspace)
-    Workspace.objects.filter(pk=workspace.pk).update(owner=owner, team=team)
+    Workspace.objects.filter(Q(pk=workspace.pk) | Q(part_of=workspace)).update(owner=owner, team=team)
     signals.placed.send(Workspace, actor=actor, workspace=take_turn(workspace), before=before)
     detail = {"owner": owner.email, "team": team.name if team else None, "was": workspace.owner.email}
     audit.record(actor, workspace.organization, "workspace.set_owner", workspace, **detail)
@@ -115,7 +120,7 @@ def set_engine(actor: User, workspace: Workspace, engine: str) -> None:
 
 def archive(actor: User, workspace: Workspace) -> bool:
     """Archive the workspace with its history, unless it still manages something, or may do."""
-    if workspace.resources() or workspace.held_by_run:
+    if workspace.manages_anything() or workspace.held_by_run:
         return False
     Workspace.objects.filter(pk=workspace.pk).update(archived_at=timezone.now())
     audit.record(actor, workspace.organization, "workspace.archive", workspace)

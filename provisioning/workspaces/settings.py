@@ -16,7 +16,7 @@ from core.models import Project, User
 from core.roles import Action
 from provisioning.workspaces import signals
 from provisioning.workspaces.models import ExecutionMode, Workspace
-from provisioning.workspaces.services import free_name, require_live, take_turn
+from provisioning.workspaces.services import free_name, require_independent, require_live, take_turn
 
 SETTINGS = ("name", "description", "execution_mode", "working_directory", "allow_destroy_plan")
 MOST_TAGS = 100
@@ -44,6 +44,8 @@ def change_settings(actor: User, workspace: Workspace, wanted: Mapping[str, Any]
         changes["name"] = free_name(workspace.organization, changes["name"], instead_of=workspace)
     if workspace.is_no_code and (fixed := sorted(changes.keys() & {"execution_mode", "working_directory"})):
         raise Refused(_("A workspace from the catalog always runs its module, here."), field=fixed[0])
+    if changes.keys() & {"execution_mode", "working_directory"}:
+        require_independent(workspace)
     if changes.get("execution_mode") == ExecutionMode.LOCAL and workspace.runs.unfinished().exists():
         message = _("A run is in progress. Let it finish, or cancel it, first.")
         raise Refused(message, field="execution_mode")
@@ -69,6 +71,9 @@ def move_to(actor: User, workspace: Workspace, project: Project) -> None:
     if project.organization_id != workspace.organization_id:
         raise NotPermitted
     before = take_turn(workspace)
+    require_independent(before)
+    if before.parts.exists():
+        raise Refused(_("An order of a stack stays in its project, with its components."), field="project")
     if before.runs.unfinished().exists():
         raise Refused(_("A run is in progress. Let it finish, or cancel it, first."), field="project")
     # The old project's own sets stay behind.

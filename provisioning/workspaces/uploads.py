@@ -24,7 +24,7 @@ from provisioning.workspaces.models import (
     UploadStatus,
     Workspace,
 )
-from provisioning.workspaces.services import require_live, take_turn
+from provisioning.workspaces.services import require_independent, require_live, take_turn
 
 
 def require_remote(workspace: Workspace) -> None:
@@ -43,6 +43,7 @@ def announce(
         raise Refused(
             _("This workspace was ordered from the catalog, so its configuration cannot be replaced.")
         )
+    require_independent(workspace)
     require_remote(workspace)
     configuration = workspace.configuration_versions.create(
         status=UploadStatus.PENDING,

@@ -104,7 +104,7 @@ def _form(request: Request, workspace: Workspace) -> ConfirmationForm:
 
 
 def _ask(request: Request, workspace: Workspace, purpose: Purpose, **context: Any) -> HttpResponse:
-    context |= {"resources": workspace.resources(), "keeps_workspace": purpose == Purpose.DESTROY}
+    context |= {"resources": workspace.resources_with_parts(), "keeps_workspace": purpose == Purpose.DESTROY}
     return page(request, _TEMPLATE, workspace.organization, workspace=workspace, **context)
 
 

@@ -1,4 +1,4 @@
-"""Modules, workspaces and policy sets that come from a repository."""
+"""Modules, workspaces, policy sets and stacks that come from a repository."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,11 +20,13 @@ from core.roles import Action
 from portal.web import git_forms
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
+from portal.web.views.stacks import stack_page
 from portal.web.views.workspaces import workspace_page
 from provisioning.policies.models import PolicySet
 from provisioning.policies.services import save_set
 from provisioning.runs import ordinary
 from provisioning.runs.models import Purpose
+from provisioning.stacks.models import Stack
 from provisioning.vcs import connections, sources, tags
 from provisioning.vcs.models import Check, Connection
 from provisioning.workspaces.models import Workspace
@@ -154,6 +156,13 @@ def of_policy_set(request: Request, pk: str) -> HttpResponse:
     return page(request, "git/of_policy_set.html", policy_set.organization, policy_set=policy_set, **context)
 
 
+def of_stack(request: Request, pk: str) -> HttpResponse:
+    stack = find(Stack, request.user, Action.ADMINISTER, pk=pk)
+    if (context := _editing(request, stack, git_forms.BranchForm, sources.connect_stack)) is None:
+        return redirect("stack_git", pk)
+    return stack_page(request, "git/of_stack.html", stack, **context)
+
+
 def _ordinary(request: Request, pk: str) -> Workspace:
     return find(Workspace, request.user, Action.ADMINISTER, pk=pk, is_no_code=False, archived_at=None)
 
@@ -189,6 +198,7 @@ routes = [
     path("app/<org>/from-git/", new_workspace, name="new_git_workspace"),
     path("module-sources/<pk>/", of_module, name="module_git"),
     path("policy-sets/<pk>/git/", of_policy_set, name="policy_set_git"),
+    path("stacks/<pk>/git/", of_stack, name="stack_git"),
     path("workspaces/<pk>/git/", of_workspace, name="workspace_git"),
     path("workspaces/<pk>/run-again/", run_again, name="run_again"),
 ]

@@ -13,6 +13,7 @@ from portal.web.answers.summary import Line, lines_of_run
 from portal.web.outputs import results_of
 from portal.web.pages import Request, page, paged
 from portal.web.run_guards import guards_of
+from portal.web.stack_standing import objections_to, parts_of_order
 from portal.web.statuses import causes_of, run_headline
 from provisioning.allowances.costs import quote_of
 from provisioning.nocode import requests, standing
@@ -38,7 +39,8 @@ def run(request: Request, pk: str) -> HttpResponse:
     )
     replies = list(run.help_requests.values_list("replied_at"))
     quote = quote_of(run)
-    news = (run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies, quote)
+    parts = parts_of_order(workspace, run)
+    news = (parts, run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies, quote)
     moment = str(zlib.crc32(repr(news).encode()))
     if request.htmx and request.GET.get("seen") == moment:
         return HttpResponse(status=204)
@@ -56,6 +58,8 @@ def run(request: Request, pk: str) -> HttpResponse:
         headline=run_headline(run),
         waiting=waiting,
         tally=tally,
+        parts=parts,
+        objections=objections_to(run),
         changes=paged(request, run.changes.all(), 100),
         causes=causes_of(run),
         results=results_of(request.user, workspace) if is_current else None,

@@ -23,6 +23,7 @@ from portal.web.forms import Form, posted, row_field
 from portal.web.health_summary import health_of
 from portal.web.outputs import results_of, text_to_copy
 from portal.web.pages import Request, organization_named, page, paged
+from portal.web.stack_standing import parts_of_order
 from portal.web.statuses import leading_runs, workspace_badge
 from portal.web.views.ordering import APPLY_METHODS
 from portal.web.workspace_filters import condition_in, matching
@@ -30,6 +31,7 @@ from provisioning.health import bulk, conditions
 from provisioning.nocode import requests, standing
 from provisioning.runs import services as runs
 from provisioning.runs.models import FROM_A_HEALTH_CHECK, Purpose, Run
+from provisioning.stacks.models import Stack
 from provisioning.workspaces import services
 from provisioning.workspaces.models import Workspace
 
@@ -76,6 +78,7 @@ def workspaces(request: Request, org: str) -> HttpResponse:
     related = ("project", "owner", "team", "order__offering__version", "configuration__module_version")
     shown = paged(request, conditions.marked(listed).select_related(*related))
     leading = leading_runs(shown)
+    stacks = Stack.objects.permitted(request.user, Action.VIEW)
     is_engineer = conditions.administers_in(request.user, organization)
     return page(
         request,
@@ -94,6 +97,7 @@ def workspaces(request: Request, org: str) -> HttpResponse:
         conditions=conditions.CONDITIONS.values(),
         condition=condition,
         is_engineer=is_engineer,
+        sees_stacks=is_engineer or stacks.filter(project__organization=organization).exists(),
         bulk_actions=bulk.fitting(condition) if is_engineer and "deleted" not in request.GET else [],
     )
 
@@ -107,7 +111,8 @@ def workspace(request: Request, pk: str) -> HttpResponse:
         return HttpResponse(status=204) if is_same else HttpResponseClientRefresh()
     shown = {
         "results": results_of(request.user, workspace),
-        "resources": paged(request, workspace.resources(), 50),
+        "resources": paged(request, workspace.resources_with_parts(), 50),
+        "parts": parts_of_order(workspace),
         "runs": list(_history(workspace)[:_RECENT_RUNS]),
         "health": health_of(request.user, workspace),
     }

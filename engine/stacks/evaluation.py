@@ -1,0 +1,175 @@
+"""The engine's values for a stack's expressions outside components: inputs, checks and outputs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engine import events, values
+from engine.limits import Limit
+from engine.masking import Masker
+from engine.modules.outline import Block
+from engine.process import scratch_engine
+from engine.stacks.code import Code, StackError, names_of, reached
+from engine.stacks.definition import Definition
+from engine.stacks.linking import group_of, tokens_of
+from engine.stacks.packages import Package
+from engine.stacks.writing import Writer, as_object
+from engine.state import Output
+
+# By store, then by key: a value, and whether it is secret.
+Stores = Mapping[str, Mapping[str, tuple[Any, bool]]]
+# By component.
+Outputs = Mapping[str, Mapping[str, Output]]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What one deployment gives the stack's variables."""
+
+    values: values.Values
+    secret: list[str] = field(default_factory=list)
+    # By variable, the audiences of the token that each phase puts there.
+    audiences: dict[str, list[str]] = field(default_factory=dict)
+
+
+def inputs_of(definition: Definition, deployment: str, stores: Stores) -> Inputs:
+    block, tokens = definition.deployments[deployment], tokens_of(definition, deployment)
+    if "inputs" not in block.attributes:
+        return Inputs({})
+    whole = Code.of(block, "inputs")
+    codes = {"": whole} if (items := whole.items()) is None else items
+    codes |= {
+        name: Code.of(definition.deploying["identity_token"][token], "audience")
+        for name, token in tokens.items()
+    }
+    found = dict(
+        zip(codes, _evaluate(_deploying(definition, codes.values(), stores), codes.values()), strict=True)
+    )
+    if "" in found:
+        if not isinstance(found[""]["value"], dict):
+            raise StackError(whole.place, "inputs must be an object.")
+        found = {name: found[""] | {"value": value} for name, value in found[""]["value"].items()}
+    audiences = {name: found.pop(name)["value"] for name in tokens}
+    for name, listed in audiences.items():
+        if not (listed and isinstance(listed, list) and all(isinstance(one, str) for one in listed)):
+            raise StackError(codes[name].place, "audience must be a list of texts.")
+    secret = [name for name, one in found.items() if one["sensitive"]]
+    return Inputs({name: one["value"] for name, one in found.items()}, secret, audiences)
+
+
+def objections_to_approval(
+    definition: Definition, deployment: str, context: Any, stores: Stores
+) -> list[str] | None:
+    """None if a rule approves. One `orchestrate` rule is enough, and a group needs all of its own."""
+    rules = [
+        [rule]
+        for label, rule in definition.deploying["orchestrate"].items()
+        if label.startswith("auto_approve.")
+    ]
+    if group := deployment in definition.deployments and group_of(definition, deployment):
+        listed = Code.of(group, "auto_approve_checks").references() if group.attributes else []
+        named = [
+            definition.deploying["deployment_auto_approve"][name]
+            for name in names_of("deployment_auto_approve", listed)
+        ]
+        rules += [named] * bool(named)
+    objections = []
+    for together in rules:
+        if not (reasons := _failed_checks(definition, together, context, stores)):
+            return None
+        objections += reasons
+    return objections
+
+
+def wants_replan(definition: Definition, context: Any, stores: Stores) -> bool:
+    rules = [
+        rule for label, rule in definition.deploying["orchestrate"].items() if label.startswith("replan.")
+    ]
+    return any(not _failed_checks(definition, [rule], context, stores) for rule in rules)
+
+
+def outputs_of(package: Package, inputs: Inputs, outputs: Outputs) -> dict[str, Output]:
+    stack = package.definition.stack
+    blocks = {name: block for name, block in stack["output"].items() if not _has_flag(block, "ephemeral")}
+    codes = [Code.of(block, "value") for block in blocks.values()]
+    writer, references = Writer(), reached(codes, stack.locals)
+    package.write_context(writer, references, inputs.values, inputs.secret, outputs)
+    found = zip(blocks.items(), _evaluate(writer, codes), strict=True)
+    return {
+        name: one | {"sensitive": one["sensitive"] or _has_flag(block, "sensitive")}
+        for (name, block), one in found
+    }
+
+
+def _has_flag(block: Block, flag: str) -> bool:
+    return flag in block.attributes and Code.of(block, flag).is_true
+
+
+def _failed_checks(definition: Definition, rules: list[Block], context: Any, stores: Stores) -> list[str]:
+    """A check that cannot be evaluated fails, and so does a rule without any."""
+    checks = [check for rule in rules for check in rule.blocks]
+    if empty := [rule for rule in rules if not rule.blocks]:
+        return [f"{empty[0].place}: the rule has no check."]
+    codes = [Code.of(check, name) for check in checks for name in ("condition", "reason")]
+    writer = _deploying(definition, codes, stores)
+    writer.local("context", "", writer.value("context", context))
+    for name in definition.deployments:
+        writer.local("deployment", name, writer.value("deployment", deployment_in_context(name)))
+    try:
+        found = _evaluate(writer, codes)
+    except StackError as error:
+        return [str(error)]
+    return [
+        f"{check.place}: the check fails." if reason["sensitive"] else values.as_text(reason["value"])
+        for check, condition, reason in zip(checks, found[::2], found[1::2], strict=True)
+        if condition["value"] is not True
+    ]
+
+
+def deployment_in_context(name: str) -> dict[str, str]:
+    """The beta compares it with `deployment.NAME`, and later releases read its name."""
+    return {"name": name, "deployment_name": name}
+
+
+def _deploying(definition: Definition, codes: Iterable[Code], stores: Stores) -> Writer:
+    writer, references = Writer(), reached(codes, definition.deploying.locals)
+    writer.locals_among(references, definition.deploying.locals)
+    for name in {reference.path[1] for reference in references if reference.root == "store"}:
+        own = {
+            key: writer.value("stored", value, is_secret=is_secret)
+            for key, (value, is_secret) in stores[name].items()
+        }
+        writer.local("store", name, as_object({"stable": as_object(own)} | own))
+    return writer
+
+
+def _evaluate(writer: Writer, codes: Iterable[Code]) -> list[Output]:
+    """With no provider and no network. Encoding a value brings a mark on any part of it to the top."""
+    if not (codes := list(codes)):
+        return []
+    for place, code in enumerate(codes):
+        writer.add("locals {")
+        writer.assign(own := f"zzz_{place}", code)
+        writer.add("}", f'output "value{place}" {{', f"value = [local.{own}]", "sensitive = true", "}")
+        writer.add(f'output "mark{place}" {{', f"value = issensitive(jsonencode(local.{own}))", "}")
+    with scratch_engine() as engine:
+        (engine.folder / "main.tf").write_text(writer.text, encoding="utf-8")
+        (engine.folder / "terraform.tfvars.json").write_text(values.dumps(writer.given), encoding="utf-8")
+        try:
+            result = engine.capture("apply", "-json", "-auto-approve", timeout=Limit.CHECK_SECONDS.get())
+        except TimeoutError:
+            raise StackError(
+                codes[0].place, f"this took longer than the limit ({Limit.CHECK_SECONDS})."
+            ) from None
+        if result.exit_code:
+            error = next(
+                iter(events.errors_in(result.stdout.split("\n"))), events.Diagnostic("The engine failed")
+            )
+            masker = Masker(writer.given[name] for name in writer.secret)
+            place = writer.places.get(error.line, "") if error.file == "main.tf" else ""
+            raise StackError(place, masker.mask(str(replace(error, file=""))))
+        stored = values.loads((engine.folder / "terraform.tfstate").read_bytes())["outputs"]
+    return [
+        Output(value=own["value"][0], type=own["type"][1][0], sensitive=stored[f"mark{place}"]["value"])
+        for place, own in ((place, stored[f"value{place}"]) for place in range(len(codes)))
+    ]

@@ -1,0 +1,237 @@
+"""An uploaded stack: its files, checked and completed with the modules that come from the registry."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from engine import events, values
+from engine.errors import ModuleError
+from engine.limits import Limit
+from engine.modules import archives
+from engine.modules.declarations import is_configuration
+from engine.modules.inspection import inspect_module
+from engine.modules.outline import outline
+from engine.modules.schema import Schema
+from engine.process import scratch_engine
+from engine.root_module import GENERATED_PREFIX
+from engine.scratch import scratch_folder
+from engine.stacks import linking
+from engine.stacks.code import Code, Reference, StackError, names_of
+from engine.stacks.definition import COMPONENT_FILES, DEPLOYMENT_FILES, Definition
+from engine.stacks.writing import Writer, quoted
+from engine.state import Output
+
+FORMAT = 1
+# From a source and a version constraint to a published archive, its subfolder, and its name. Raises LookupError.
+Registry = Callable[[str, str], tuple[bytes, str, str]]
+_FOR_THE_CATALOG = ("README.md", "formwork.yaml")
+_VERSION = re.compile(r'(^|\bversion\s*[=:]\s*)"[^"]*"')
+
+
+@dataclass(frozen=True)
+class Module:
+    # From the top of the archive.
+    folder: str
+    schema: Schema
+    # The registry's name and version for it, or its folder.
+    origin: str
+
+
+@dataclass(frozen=True)
+class Package:
+    """All but the archive, which only a run needs."""
+
+    files: dict[str, str]
+    # By component.
+    modules: dict[str, Module]
+    # The stack's variables and outputs as a module of their own, and what the engine says about that.
+    front: dict[str, str]
+    schema: Schema
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition.of(self.files)
+
+    def write_context(
+        self,
+        writer: Writer,
+        references: Iterable[Reference],
+        given: values.Values,
+        secret: Collection[str],
+        outputs: Mapping[str, Mapping[str, Output]],
+        *,
+        may_be_ephemeral: bool = False,
+    ) -> None:
+        """The variables, locals and components that these references need."""
+        stack, references = self.definition.stack, list(references)
+        names = names_of("var", references)
+        for name in names:
+            rules = [
+                Code.of(rule, part) for rule in stack["variable"][name].blocks for part in rule.attributes
+            ]
+            names += [one for code in rules for one in names_of("var", code.references()) if one not in names]
+            declared = self.schema.inputs[name]
+            is_ephemeral = declared.ephemeral and may_be_ephemeral
+            if declared.required and name not in given and not declared.ephemeral:
+                raise StackError(
+                    stack["variable"][name].place, f"the deployment gives no value for “{name}”."
+                )
+            value = given.get(name)
+            if name not in given or (value is None and not declared.nullable):
+                value = declared.default
+            is_secret = declared.sensitive or name in secret or (declared.ephemeral and not is_ephemeral)
+            writer.variable(stack["variable"][name], value, is_secret=is_secret, is_ephemeral=is_ephemeral)
+        writer.locals_among(references, stack.locals)
+        for name in names_of("component", references):
+            writer.component(
+                name, [output.name for output in self.modules[name].schema.outputs], outputs[name]
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        modules = {name: [one.folder, one.schema.to_json(), one.origin] for name, one in self.modules.items()}
+        own = {"files": self.files, "front": self.front, "schema": self.schema.to_json()}
+        return {"format": FORMAT, "modules": modules, **own}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Package":
+        modules = {
+            name: Module(folder, Schema.from_json(schema), origin)
+            for name, (folder, schema, origin) in data["modules"].items()
+        }
+        return cls(data["files"], modules, data["front"], Schema.from_json(data["schema"]))
+
+
+def read_package(upload: IO[bytes], subfolder: str, registry: Registry) -> tuple[Package, bytes]:
+    """With the archive of its modules."""
+    with scratch_folder() as tree:
+        archives.unpack_configuration(upload, tree)
+        folder = _folder_in(tree, subfolder)
+        paths = [path for path in sorted(folder.iterdir()) if path.is_file()]
+        files = {
+            path.name: _text_of(path)
+            for path in paths
+            if path.name.endswith(COMPONENT_FILES + DEPLOYMENT_FILES)
+        }
+        _require_valid_syntax(files)
+        definition = Definition.of(files)
+        linking.require_sound_references(definition)
+        modules = _modules_of(definition, tree, folder, registry)
+        linking.require_fitting_modules(definition, {name: module.schema for name, module in modules.items()})
+        writer = _front_of(definition)
+        front = {"main.tf": writer.text} | {
+            path.name: _text_of(path) for path in paths if path.name in _FOR_THE_CATALOG
+        }
+        _free_provider_versions(tree)
+        return Package(files, modules, front, _schema_of(writer)), archives.pack(tree)
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace")
+
+
+def _folder_in(tree: Path, subfolder: str) -> Path:
+    folders = {path.parent for ending in COMPONENT_FILES for path in tree.rglob(f"*{ending}")}
+    # An archive may wrap everything in one more folder.
+    named = sorted(one for one in folders if not subfolder or one.as_posix().endswith(f"/{subfolder}"))
+    if not (outermost := [one for one in named if not set(one.parents) & set(named)]):
+        raise StackError("", f"There is no .tfcomponent.hcl or .tfstack.hcl file in “{subfolder or '.'}”.")
+    if len(outermost) > 1 and tree / subfolder not in outermost:
+        listed = ", ".join(one.relative_to(tree).as_posix() for one in outermost[:20])
+        raise StackError("", f"There are several stacks. Name the folder of one: {listed}.")
+    return outermost[0] if len(outermost) == 1 else tree / subfolder
+
+
+def _require_valid_syntax(files: dict[str, str]) -> None:
+    names = {f"{place}.tf": name for place, name in enumerate(files)}
+    with scratch_engine() as engine:
+        for stand_in, name in names.items():
+            (engine.folder / stand_in).write_text(files[name], encoding="utf-8")
+        result = engine.capture("fmt", "-write=false", "-no-color", timeout=Limit.READ_SECONDS.get())
+    if result.exit_code:
+        error = events.errors_in_text(result.stderr)[0]
+        raise StackError("", str(replace(error, file=names.get(error.file, ""))))
+
+
+def _modules_of(definition: Definition, tree: Path, folder: Path, registry: Registry) -> dict[str, Module]:
+    found: dict[tuple[str, str], Module] = {}
+    modules = {}
+    for name, block in definition.components.items():
+        source = Code.of(block, "source")
+        wanted = source.text, Code.of(block, "version").text if "version" in block.attributes else ""
+        try:
+            if wanted not in found:
+                found[wanted] = _module_at(tree, folder, *wanted, registry, len(found))
+        except (ModuleError, LookupError) as error:
+            raise StackError(source.place, str(error)) from None
+        modules[name] = found[wanted]
+    return modules
+
+
+def _module_at(
+    tree: Path, folder: Path, source: str, constraint: str, registry: Registry, number: int
+) -> Module:
+    if source.startswith(("./", "../")):
+        own, origin = posixpath.normpath(folder.relative_to(tree) / source), source
+        if own.split("/")[0] == "..":
+            raise LookupError(f"{source} is outside the archive.")
+    else:
+        archive, subfolder, origin = registry(source, constraint)
+        archives.extract(archive, tree / f"{GENERATED_PREFIX}{number}")
+        own = posixpath.normpath(f"{GENERATED_PREFIX}{number}/{subfolder}")
+    return Module(own, inspect_module(tree, own), origin)
+
+
+def _free_provider_versions(tree: Path) -> None:
+    """In a stack only its own `required_providers` chooses versions, and stacks count on that."""
+    for path in filter(is_configuration, tree.rglob("*")):
+        text = freed = path.read_bytes().decode(errors="surrogateescape")
+        try:
+            blocks = (
+                []
+                if path.suffix == ".json"
+                else outline(text.removeprefix("\ufeff"), path.name).inner("terraform")
+            )
+        except (ValueError, IndexError):
+            # No component uses it, or it would have been refused.
+            continue
+        for block in (one for settings in blocks for one in settings.inner("required_providers")):
+            for name, code in block.attributes.items():
+                written = rf"(?<![\w-])({re.escape(name)}\s*=\s*){re.escape(code.source)}"
+                unbound = _VERSION.sub(r'\1">= 0.0.0"', code.source)
+                freed = re.sub(written, lambda match, unbound=unbound: match[1] + unbound, freed)  # type: ignore[misc]
+        if freed != text:
+            path.write_bytes(freed.encode(errors="surrogateescape"))
+
+
+def _front_of(definition: Definition) -> Writer:
+    """The outputs get their values when the components are done."""
+    writer = Writer()
+    for name, block in definition.stack["variable"].items():
+        writer.places[len(writer.lines) + 1] = block.place
+        writer.add(f'variable "{name}" {{')
+        writer.body_of(block, as_written=True)
+        writer.add("}")
+    writer.add(
+        'resource "terraform_data" "deployment" {', f"input = {quoted(', '.join(definition.components))}", "}"
+    )
+    for name, block in definition.stack["output"].items():
+        writer.add(f'output "{name}" {{', "value = null")
+        writer.body_of(block, ("type", "value", "ephemeral"), as_written=True)
+        writer.add("}")
+    return writer
+
+
+def _schema_of(front: Writer) -> Schema:
+    with scratch_folder() as folder:
+        (folder / "main.tf").write_text(front.text, encoding="utf-8")
+        try:
+            return inspect_module(folder)
+        except ModuleError as error:
+            located = re.sub(
+                r"main\.tf, line (\d+)", lambda at: front.places.get(int(at[1]), "The stack"), str(error)
+            )
+            raise StackError("", located) from None

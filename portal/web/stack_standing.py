@@ -1,0 +1,103 @@
+"""What pages say about how a stack's deployments stand."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext as _
+
+from portal.web.statuses import Badge, run_badge
+from provisioning.runs.models import FROM_A_STACK, LOSING, Run, Status
+from provisioning.stacks.models import Deployment, Part, Stage
+from provisioning.stacks.steps import State, Step, steps_of
+from provisioning.workspaces.models import Workspace
+
+
+@dataclass(frozen=True)
+class Cell:
+    component: str
+    state: State
+    badge: Badge
+    run_id: str = ""
+    workspace_id: str = ""
+    # What it waits for, why no rule approved it, or why it failed.
+    notes: tuple[str, ...] = ()
+    # Of a plan that waits.
+    changes: int = 0
+    losses: int = 0
+
+
+@dataclass(frozen=True)
+class Row:
+    deployment: Deployment
+    badge: Badge
+    cells: dict[str, Cell]
+    # Also what tells a page that it has changed.
+    moment: tuple[object, ...]
+
+    @property
+    def waiting(self) -> list[Cell]:
+        return [cell for cell in self.cells.values() if cell.state == State.WAITING]
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.deployment.error) or any(cell.state == State.FAILED for cell in self.cells.values())
+
+
+def row_of(deployment: Deployment) -> Row:
+    steps = steps_of(deployment)
+    cells = {name: _cell_of(deployment, step, steps) for name, step in steps.items()}
+    states = {cell.state for cell in cells.values()}
+    if deployment.stage != Stage.WORKING:
+        tone = {Stage.DONE: "good", Stage.STOPPED: "bad"}.get(Stage(deployment.stage), "quiet")
+        badge = Badge(deployment.get_stage_display(), tone)
+    elif State.WAITING in states:
+        badge = Badge(_("Needs a decision"), "act")
+    else:
+        badge = Badge(_("Destroying") if deployment.is_destroying else _("Under way"), "busy")
+    return Row(deployment, badge, cells, (deployment.round, deployment.error))
+
+
+def _cell_of(deployment: Deployment, step: Step, steps: dict[str, Step]) -> Cell:
+    part, run, name = step.part, step.run, step.component
+    place = {"workspace_id": part.workspace_id if part else "", "run_id": run.pk if run else ""}
+    if run and step.state == State.WAITING:
+        assert part is not None
+        counts = run.changes.count(), run.changes.filter(action__in=LOSING).count()
+        return Cell(
+            name, step.state, run_badge(run), run.pk, part.workspace_id, tuple(part.objections), *counts
+        )
+    if run:
+        badge = (
+            Badge(_("Up to date"), "good")
+            if step.state == State.DONE and not run.is_destroy
+            else run_badge(run)
+        )
+        notes = tuple(error["summary"] for error in run.errors[:1])
+    elif part and step.state == State.FAILED:
+        badge, notes = Badge(_("Failed"), "bad"), (part.error,)
+    elif step.state == State.NEXT:
+        is_working = deployment.stage == Stage.WORKING
+        badge, notes = (
+            Badge(_("Waiting to start"), "busy") if is_working else Badge(_("Not started"), "quiet"),
+            (),
+        )
+    else:
+        names = ", ".join(other for other in step.after if steps[other].state != State.DONE)
+        badge = Badge(_("Deferred") if step.state == State.DEFERRED else _("Held back"), "quiet")
+        notes = (_("It comes after: %(names)s.") % {"names": names},)
+    return Cell(name, step.state, badge, place["run_id"], place["workspace_id"], notes)
+
+
+def parts_of_order(workspace: Workspace, run: Run | None = None) -> list[Cell]:
+    """Of the present round, if that is this run's."""
+    own = Deployment.objects.filter(order=workspace, **({"request": run} if run else {}))
+    return (
+        list(row_of(deployment).cells.values())
+        if workspace.is_no_code and (deployment := own.first())
+        else []
+    )
+
+
+def objections_to(run: Run) -> list[str]:
+    if run.source != FROM_A_STACK or run.status != Status.PLANNED:
+        return []
+    return next(iter(Part.objects.filter(run=run).values_list("objections", flat=True)), [])

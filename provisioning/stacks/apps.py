@@ -1,0 +1,9 @@
+from django.apps import AppConfig
+
+
+class StacksConfig(AppConfig):
+    name = "provisioning.stacks"
+
+    def ready(self) -> None:
+        # It listens to signals.
+        from provisioning.stacks import orders  # noqa: F401

@@ -1,0 +1,173 @@
+"""A stack has versions and deployments. Each of a deployment's parts is one component in one workspace."""
+
+from functools import lru_cache
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Lower
+from django.utils.translation import gettext_lazy as _
+
+from core.encryption import EncryptedBytesField, EncryptedJSONField
+from core.identifiers import NAME_LENGTH
+from core.models import Organization, Project, Record, User, projects_with_role
+from core.roles import ON_EVERY_WORKSPACE, Action, roles_for
+from engine.stacks.evaluation import Inputs
+from engine.stacks.packages import Package
+from provisioning.runs.models import Run
+from provisioning.workspaces.models import Workspace
+from registry.models import ModuleVersion
+
+
+class StackQuerySet(models.QuerySet["Stack"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        """For those who may do as much to every workspace of its project."""
+        projects = projects_with_role(actor, *roles_for(action, ON_EVERY_WORKSPACE))
+        return self.filter(project__in=projects, deleted_at=None)
+
+
+class Stack(Record):
+    id_prefix = "st"
+    project = models.ForeignKey(Project, models.PROTECT, related_name="stacks")
+    # Its tokens carry it, so it never changes.
+    name = models.CharField(max_length=NAME_LENGTH)
+    # Of its workspaces.
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    version = models.ForeignKey("StackVersion", models.SET_NULL, null=True, related_name="+")
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = StackQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint("project", Lower("name"), condition=Q(deleted_at=None), name="stack_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def organization(self) -> Organization:
+        return self.project.organization
+
+
+class StackVersion(Record):
+    """It never changes."""
+
+    id_prefix = "stc"
+    stack = models.ForeignKey(Stack, models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # As `ConfigurationVersion.commit`.
+    commit = models.JSONField(default=dict)
+    # Its form in the registry, once an organization's admin has published it.
+    module_version = models.OneToOneField(
+        ModuleVersion, models.SET_NULL, null=True, related_name="stack_version"
+    )
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["stack", "number"], name="stack_version_number")]
+
+    def __str__(self) -> str:
+        return f"{self.stack} #{self.number}"
+
+    @property
+    def package(self) -> Package:
+        """Shared between requests, so never modify it."""
+        return _package_of(self.pk)
+
+    def archive(self) -> bytes:
+        return bytes(StackContent.objects.values_list("archive", flat=True).get(version=self))
+
+
+class StackContent(models.Model):
+    """The bulky part of a version, kept apart so that lists never load it."""
+
+    version = models.OneToOneField(StackVersion, models.CASCADE, primary_key=True, related_name="+")
+    package = EncryptedJSONField()
+    archive = EncryptedBytesField()
+
+
+@lru_cache(maxsize=64)
+def _package_of(version_id: str) -> Package:
+    return Package.from_json(StackContent.objects.values_list("package", flat=True).get(version=version_id))
+
+
+class Stage(models.TextChoices):
+    WORKING = "working", _("Under way")
+    DONE = "done", _("Up to date")
+    STOPPED = "stopped", _("Stopped")
+    DESTROYED = "destroyed", _("Destroyed")
+
+
+class DeploymentQuerySet(models.QuerySet["Deployment"]):
+    def permitted(self, actor: User, action: Action) -> Self:
+        """An order's is reached through its workspace."""
+        return self.filter(stack__in=Stack.objects.permitted(actor, action), order=None)
+
+
+class Deployment(Record):
+    """Its work comes in rounds. In each, every component is planned once, when those that it needs are done."""
+
+    id_prefix = "std"
+    stack = models.ForeignKey(Stack, models.CASCADE, related_name="deployments")
+    name = models.CharField(max_length=NAME_LENGTH)
+    order = models.OneToOneField(Workspace, models.PROTECT, null=True, related_name="deployment")
+
+    round = models.PositiveIntegerField(default=0)
+    stage = models.CharField(max_length=10, choices=Stage.choices, default=Stage.WORKING, db_index=True)
+    version = models.ForeignKey(StackVersion, models.PROTECT, related_name="+")
+    is_destroying = models.BooleanField(default=False)
+    # Someone has confirmed the whole of the destruction.
+    is_confirmed = models.BooleanField(default=False)
+    # The round's runs are hers, so she approves none of them.
+    started_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # The order's run, which waits for this round.
+    request = models.ForeignKey(Run, models.PROTECT, null=True, related_name="+")
+    replans = models.PositiveSmallIntegerField(default=0)
+    # The fields of `Inputs`. Null until the round's first step.
+    stored_inputs = EncryptedJSONField(default=None)
+    outputs = EncryptedJSONField(default=dict)
+    # Why it stopped, if no component says.
+    error = EncryptedJSONField(default=str)
+
+    objects = DeploymentQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["created_at", "name"]
+        constraints = [
+            models.UniqueConstraint(fields=["stack", "name"], condition=Q(order=None), name="deployment_name")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.stack} {self.name}"
+
+    @property
+    def project(self) -> Project:
+        return self.order.project if self.order else self.stack.project
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(**self.stored_inputs)
+
+
+class Part(models.Model):
+    """It goes when its workspace is archived."""
+
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="parts")
+    component = models.CharField(max_length=NAME_LENGTH)
+    workspace = models.OneToOneField(Workspace, models.PROTECT, related_name="part")
+    # The components that it was last applied on top of. They are destroyed after it.
+    needs = models.JSONField(default=list)
+
+    # Its last attempt: in which round, and the run or why there is none.
+    round = models.PositiveIntegerField(default=0)
+    run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="+")
+    error = EncryptedJSONField(default=str)
+    # Why no rule approved its plan.
+    objections = EncryptedJSONField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["deployment", "component"], name="one_part")]

@@ -1,0 +1,84 @@
+"""What a stack's rules say: whether a plan goes ahead unasked, and whether to plan again."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from engine.errors import EngineError
+from engine.stacks import evaluation
+from provisioning.runs.models import LOSING, Run, Status
+from provisioning.stacks.models import Deployment
+from provisioning.stacks.steps import State, Step
+from provisioning.stacks.stores import stores_of
+
+MOST_REPLANS = 3
+
+
+def objections_to(deployment: Deployment, step: Step) -> list[str] | None:
+    """None if its plan needs nobody's word. The engine evaluates the checks, so call it outside a transaction."""
+    run, definition = step.run, deployment.version.package.definition
+    assert run is not None
+    if deployment.is_confirmed or not run.changes.exists():
+        return None
+    if request := deployment.request:
+        # An order is treated as any other: its owner is asked before anything is lost, or always.
+        return [] if not request.auto_apply or run.changes.filter(action__in=LOSING).exists() else None
+    try:
+        stores = stores_of(definition, deployment.project)
+    except EngineError as error:
+        return [str(error)]
+    return evaluation.objections_to_approval(
+        definition, deployment.name, _context(deployment, [step], "plan"), stores
+    )
+
+
+def wants_replan(deployment: Deployment, steps: Iterable[Step]) -> bool:
+    """After a round that applied something or met an error. What a person stopped stays stopped."""
+    steps, definition = list(steps), deployment.version.package.definition
+    statuses = {step.run.status for step in steps if step.run}
+    has_rules = any(label.startswith("replan.") for label in definition.deploying["orchestrate"])
+    if not has_rules or deployment.replans >= MOST_REPLANS or statuses & {Status.DISCARDED, Status.CANCELED}:
+        return False
+    if deployment.order_id or not statuses & {Status.APPLIED, Status.ERRORED}:
+        return False
+    return evaluation.wants_replan(
+        definition, _context(deployment, steps, "apply"), stores_of(definition, deployment.project)
+    )
+
+
+def _context(deployment: Deployment, steps: list[Step], operation: str) -> dict[str, Any]:
+    runs = [step.run for step in steps if step.run]
+    by_component = {
+        f"component.{name}": _changes([]) for name in deployment.version.package.definition.components
+    }
+    by_component |= {f"component.{step.component}": _changes([step.run]) for step in steps if step.run}
+    errors = [
+        {"summary": error["summary"], "detail": error.get("detail", "")}
+        for run in runs
+        for error in run.errors
+    ]
+    return {
+        "operation": operation,
+        "success": all(step.state != State.FAILED for step in steps),
+        "errors": errors,
+        "warnings": [],
+        "plan": {
+            "mode": "destroy" if deployment.is_destroying else "normal",
+            "applyable": all(run.planned_at for run in runs),
+            "replans": deployment.replans,
+            "deployment": evaluation.deployment_in_context(deployment.name),
+            "changes": _changes(runs),
+            "component_changes": by_component,
+        },
+    }
+
+
+def _changes(runs: list[Run]) -> dict[str, int]:
+    actions = Counter(action for run in runs for action in run.changes.values_list("action", flat=True))
+    counts = {
+        "add": actions["create"] + actions["replace"],
+        "change": actions["update"],
+        "import": actions["import"],
+        "remove": actions["delete"] + actions["replace"] + actions["forget"],
+    }
+    return counts | {"total": sum(counts.values())}

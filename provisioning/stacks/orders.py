@@ -1,0 +1,135 @@
+"""Stacks in the catalog.
+
+The registry gets a module that has only the stack's variables and outputs, so an order is an ordinary one. Its
+run passes the gate as any other, and then waits there until the deployment's components have followed it.
+"""
+
+import io
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+from django.utils.translation import gettext as _
+
+from core import audit
+from core.access import require
+from core.errors import Refused
+from core.events import Kind, happened
+from core.models import User
+from core.roles import Action
+from engine import values
+from engine.masking import Masker
+from engine.modules import archives
+from engine.scratch import scratch_folder
+from engine.stacks.evaluation import Inputs
+from engine.state import read_state, with_outputs
+from provisioning.nocode import offerings
+from provisioning.nocode.models import Offering
+from provisioning.runs.models import BUILDING, DESTROYING, Awaits, PlanDocument, Run, Status
+from provisioning.runs.run_inputs import variables_of
+from provisioning.stacks import rounds
+from provisioning.stacks.models import Deployment, Stack, StackVersion, Stage
+from provisioning.variables.precedence import input_of
+from provisioning.workspaces.services import add_state_version
+from registry import services
+from registry.models import Module, ModuleVersion
+
+PROVIDER = "stack"
+
+
+def module_of(stack: Stack) -> Module | None:
+    return Module.objects.filter(versions__stack_version__stack=stack).first()
+
+
+def publish(actor: User, stack: Stack) -> ModuleVersion:
+    """Its current version N becomes N.0.0. The first goes into the catalog, and later ones wait for the pin."""
+    organization, version = stack.organization, stack.version
+    require(actor, Action.ADMINISTER, organization)
+    if version is None:
+        raise Refused(_("This stack has no files yet."))
+    if version.module_version:
+        return version.module_version
+    if names := [name for name, variable in version.package.schema.inputs.items() if variable.ephemeral]:
+        message = _("An order cannot keep these ephemeral variables for its components: %(names)s.")
+        raise Refused(message % {"names": ", ".join(names)})
+    with scratch_folder() as folder:
+        for name, text in version.package.front.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        package = services.read_package(io.BytesIO(archives.pack(folder)), validate=False)
+    offerings.shipped_settings(package.form_settings)
+    with transaction.atomic():
+        namesake = organization.modules.filter(name=stack.name.lower(), provider=PROVIDER).first()
+        if namesake not in (None, module_of(stack)):
+            raise Refused(_("The module %(name)s exists already.") % {"name": namesake})
+        address = {"name": stack.name, "provider": PROVIDER, "version": f"{version.number}.0.0"}
+        version.module_version = services.publish(actor, organization, package, **address)
+        version.save(update_fields=["module_version"])
+        audit.record(actor, organization, "stack.publish", stack, version=version.number)
+    if not Offering.objects.filter(module=version.module_version.module).exists():
+        offerings.offer(actor, version.module_version)
+    return version.module_version
+
+
+@receiver(happened, sender=Kind.RUN_CREATED)
+def _hold_for_the_components(subject: Run, **_signal: Any) -> None:
+    run, published = subject, subject.configuration.module_version
+    if published is None or run.plan_only or run.purpose not in (*BUILDING, *DESTROYING):
+        return
+    if published.module.provider != PROVIDER:
+        return
+    if StackVersion.objects.filter(module_version=published).exists():
+        Run.objects.filter(pk=run.pk).update(awaits_stack=run.is_whole)
+    elif Deployment.objects.filter(order=run.workspace).exists():
+        raise Refused(_("This version did not come from the stack, so its components would be left behind."))
+
+
+def take_up_requests() -> None:
+    """A round for each order's run that has nothing else to wait for, and an end to those that were stopped."""
+    cleared = Run.objects.filter(status=Status.PLANNED, awaits=Awaits.STACK, workspace__is_no_code=True)
+    for run in cleared.exclude(pk__in=Deployment.objects.exclude(request=None).values("request")):
+        _begin_for(run)
+    abandoned = (
+        Deployment.objects.filter(stage=Stage.WORKING)
+        .exclude(request=None)
+        .exclude(request__status=Status.PLANNED)
+    )
+    for pk in abandoned.values_list("pk", flat=True):
+        with transaction.atomic():
+            if deployment := abandoned.select_for_update(of=["self"]).filter(pk=pk).first():
+                rounds.stop_waiting_runs(deployment)
+                Deployment.objects.filter(pk=pk).update(stage=Stage.STOPPED, stored_inputs=None)
+
+
+@transaction.atomic
+def _begin_for(run: Run) -> None:
+    """With the values that the gate has passed, whether answers or an admin's variables gave them."""
+    version = run.configuration.published.stack_version
+    planned = values.loads(bytes(PlanDocument.objects.get(run=run).content)).get("variables", {})
+    given = {name: variable.get("value") for name, variable in planned.items()}
+    secret = {input_of(variable) for variable in variables_of(run).variables if variable.sensitive}
+    inputs = Inputs(given, sorted(secret & given.keys()))
+    new = {
+        "stack": version.stack,
+        "name": run.workspace.name,
+        "version": version,
+        "started_by": run.created_by,
+    }
+    deployment = Deployment.objects.select_for_update().get_or_create(order=run.workspace, defaults=new)[0]
+    if deployment.request_id != run.pk:
+        wanted = {"version": version, "request": run, "stored_inputs": asdict(inputs)}
+        rounds.begin(
+            deployment, run.created_by, is_destroying=run.is_destroy, is_confirmed=run.is_destroy, **wanted
+        )
+
+
+@receiver(happened, sender=Kind.RUN_MOVED)
+def _give_the_order_its_outputs(subject: Run, **_signal: Any) -> None:
+    """In its state, which is where pages, the API and other workspaces read outputs."""
+    run = subject
+    if run.status != Status.APPLIED or run.purpose not in BUILDING:
+        return
+    deployment = Deployment.objects.filter(order=run.workspace_id).first()
+    if deployment and deployment.outputs and (state := run.workspace.current_state()):
+        content = with_outputs(bytes(state.content), deployment.outputs)
+        add_state_version(run.workspace, content, read_state(content, Masker(state.secrets)), run_id=run.pk)

@@ -1,0 +1,187 @@
+"""Moving a deployment on. All that is known is in the database, so a restart loses nothing.
+
+The engine is asked outside any transaction. What it said counts only if the round is still the same.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+
+from core import audit
+from core.models import User
+from engine.errors import EngineError, ToolError
+from engine.stacks import evaluation
+from provisioning.runs import gate
+from provisioning.runs.models import Run, Status
+from provisioning.runs.services import stop
+from provisioning.runs.transitions import move
+from provisioning.stacks import orchestration, parts
+from provisioning.stacks.models import Deployment, Part, Stage
+from provisioning.stacks.steps import State, Step, steps_of
+from provisioning.stacks.stores import stores_of
+from provisioning.workspaces.services import take_turn
+
+
+class Overtaken(Exception):
+    """Someone else has moved the deployment on."""
+
+
+def begin(deployment: Deployment, actor: User, **wanted: Any) -> None:
+    """A new round, which takes the place of plans that wait. Call while holding the deployment."""
+    stop_waiting_runs(deployment)
+    usual = {"is_destroying": False, "is_confirmed": False, "replans": 0, "stored_inputs": None}
+    for name, value in (usual | wanted).items():
+        setattr(deployment, name, value)
+    deployment.round += 1
+    deployment.stage, deployment.started_by, deployment.error = Stage.WORKING, actor, ""
+    deployment.save()
+
+
+def stop_waiting_runs(deployment: Deployment) -> None:
+    """An apply that has begun is left to finish, since half a change is worse than a whole one."""
+    own = Run.objects.filter(pk__in=Part.objects.filter(deployment=deployment.pk).values("run"))
+    waiting = own.unfinished().exclude(status=Status.APPLYING).filter(stop_requested_at=None)
+    for run in waiting.order_by("workspace"):
+        take_turn(run.workspace)
+        if fresh := waiting.filter(pk=run.pk).first():
+            stop(None, fresh)
+
+
+def advance(deployment: Deployment) -> bool:
+    """Whether more will happen without anyone's decision. Raises Overtaken."""
+    if _tidy(deployment):
+        return True
+    try:
+        if deployment.stored_inputs is None:
+            inputs = asdict(_inputs_of(deployment))
+            with _holding(deployment):
+                deployment.stored_inputs = inputs
+                deployment.save(update_fields=["stored_inputs"])
+        steps = steps_of(deployment)
+        for step in steps.values():
+            if step.state == State.NEXT:
+                _start(deployment, step, steps)
+            elif step.run and step.run.status == Status.PLANNED and step.run.awaits_stack:
+                _judge(deployment, step)
+        states = {step.state for step in steps.values()}
+        if not states & {State.NEXT, State.RUNNING, State.WAITING}:
+            _conclude(deployment, steps)
+        return bool(states & {State.NEXT, State.RUNNING}) or State.WAITING not in states
+    except ToolError:
+        raise
+    except EngineError as error:
+        with _holding(deployment):
+            _end(deployment, Stage.STOPPED, [{"summary": str(error)}], error=str(error))
+        return False
+
+
+@contextmanager
+def _holding(deployment: Deployment) -> Iterator[None]:
+    with transaction.atomic():
+        same = Deployment.objects.filter(pk=deployment.pk, round=deployment.round, stage=Stage.WORKING)
+        if not same.select_for_update().exists():
+            raise Overtaken
+        yield
+
+
+def _tidy(deployment: Deployment) -> bool:
+    """Takes note of runs that have ended. True while one of an earlier round has yet to."""
+    is_late = False
+    for part in deployment.parts.select_related("run__configuration", "workspace"):
+        run, same = part.run, Part.objects.filter(pk=part.pk, run=part.run)
+        if part.workspace.archived_at:
+            same.delete()
+        elif run and not run.is_finished:
+            is_late |= part.round != deployment.round
+        elif run and run.status == Status.CANCELED and run.stopped_by_id is None and part.round:
+            # The portal was shut down. Its state is saved, so a new plan does the rest.
+            same.update(round=0)
+        if run and not run.is_destroy and (run.apply_started_at or run.has_succeeded):
+            built_on = run.configuration.generated.get("needs", [])
+            if part.needs != built_on:
+                same.update(needs=built_on)
+    return is_late
+
+
+def _inputs_of(deployment: Deployment) -> evaluation.Inputs:
+    """One that has left the files goes with what the last version that had it gave."""
+    versions = deployment.stack.versions.filter(number__lte=deployment.version.number)
+    definition = next(
+        version.package.definition
+        for version in versions
+        if deployment.name in version.package.definition.deployments
+    )
+    return evaluation.inputs_of(definition, deployment.name, stores_of(definition, deployment.project))
+
+
+def _start(deployment: Deployment, step: Step, steps: dict[str, Step]) -> None:
+    root = None if step.is_removal else parts.root_for(deployment, step, steps)
+    with _holding(deployment):
+        if deployment.parts.filter(component=step.component, round=deployment.round).exists():
+            raise Overtaken
+        parts.start(deployment, step, root)
+
+
+def _judge(deployment: Deployment, step: Step) -> None:
+    assert step.part is not None
+    objections = orchestration.objections_to(deployment, step)
+    with _holding(deployment):
+        take_turn(step.part.workspace)
+        if run := Run.objects.filter(
+            pk=step.part.run_id or "", status=Status.PLANNED, awaits_stack=True
+        ).first():
+            Part.objects.filter(pk=step.part.pk).update(objections=objections or [])
+            if objections is None:
+                audit.record(
+                    None, run.workspace.organization, "run.approve_by_stack", run, deployment=str(deployment)
+                )
+            gate.release_from_stack(run, needs_confirming=objections is not None)
+
+
+def _conclude(deployment: Deployment, steps: dict[str, Step]) -> None:
+    failed = [step for step in steps.values() if step.state == State.FAILED]
+    if orchestration.wants_replan(deployment, steps.values()):
+        with _holding(deployment):
+            kept = {"is_destroying": deployment.is_destroying, "is_confirmed": deployment.is_confirmed}
+            begin(deployment, deployment.started_by, replans=deployment.replans + 1, **kept)
+            audit.record(None, deployment.stack.organization, "deployment.replan", deployment)
+        return
+    outputs = {} if deployment.is_destroying else deployment.outputs
+    if not (failed or deployment.is_destroying):
+        package = deployment.version.package
+        outputs = evaluation.outputs_of(
+            package, deployment.inputs, parts.outputs_of(steps, list(package.modules))
+        )
+    with _holding(deployment):
+        if failed:
+            # A retry may have come meanwhile.
+            if {step.state for step in steps_of(deployment).values()} & {State.NEXT}:
+                raise Overtaken
+            _end(deployment, Stage.STOPPED, [error for step in failed for error in errors_of(step)])
+        else:
+            _end(deployment, Stage.DESTROYED if deployment.is_destroying else Stage.DONE, [], outputs=outputs)
+
+
+def errors_of(step: Step) -> list[dict[str, Any]]:
+    """In the shape of `Run.errors`."""
+    assert step.part is not None
+    stopped = step.part.error or "Its plan was discarded, rejected or cancelled."
+    errors = (step.run.errors if step.run else []) or [{"summary": stopped}]
+    return [error | {"address": error.get("address") or step.component} for error in errors]
+
+
+def _end(deployment: Deployment, stage: Stage, errors: list[dict[str, Any]], **fields: Any) -> None:
+    # Ephemeral values are among the inputs, and a retry reads its stores afresh.
+    Deployment.objects.filter(pk=deployment.pk).update(stage=stage, stored_inputs=None, **fields)
+    audit.record(None, deployment.project.organization, "deployment.end_round", deployment, stage=stage)
+    if deployment.order is None:
+        return
+    take_turn(deployment.order)
+    if request := Run.objects.filter(pk=deployment.request_id or "", status=Status.PLANNED).first():
+        if errors:
+            move(request, Status.ERRORED, errors=errors)
+        else:
+            gate.release_from_stack(request)

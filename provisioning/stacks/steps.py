@@ -1,0 +1,58 @@
+"""Where each component of a deployment stands in the present round, and so which can go next."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from graphlib import TopologicalSorter
+
+from provisioning.runs.models import Awaits, Run, Status
+from provisioning.stacks.models import Deployment, Part
+
+
+class State(StrEnum):
+    # Others must be done first.
+    DEFERRED = "deferred"
+    # One of those has failed.
+    BLOCKED = "blocked"
+    NEXT = "next"
+    RUNNING = "running"
+    WAITING = "waiting"
+    DONE = "done"
+    FAILED = "failed"
+
+
+@dataclass
+class Step:
+    component: str
+    is_removal: bool
+    after: list[str]
+    part: Part | None
+    # In this round.
+    run: Run | None = None
+    state: State = State.DEFERRED
+
+
+def steps_of(deployment: Deployment) -> dict[str, Step]:
+    """In an order in which they can go. A component is destroyed after those that were built on it."""
+    parts = {part.component: part for part in deployment.parts.select_related("run", "workspace")}
+    wanted = {} if deployment.is_destroying else deployment.version.package.definition.needs
+    steps = {name: Step(name, False, needs, parts.get(name)) for name, needs in wanted.items()}
+    for name in sorted(parts.keys() - wanted.keys()):
+        steps[name] = Step(name, True, [other for other in parts if name in parts[other].needs], parts[name])
+    ordered = TopologicalSorter({name: step.after for name, step in steps.items()}).static_order()
+    steps = {name: steps[name] for name in ordered}
+    for step in steps.values():
+        before = {steps[name].state for name in step.after}
+        if step.part and step.part.round == deployment.round:
+            step.run = step.part.run
+            step.state = _state_of(step.run)
+        elif before & {State.FAILED, State.BLOCKED}:
+            step.state = State.BLOCKED
+        elif before <= {State.DONE}:
+            step.state = State.NEXT
+    return steps
+
+
+def _state_of(run: Run | None) -> State:
+    if run is None or run.is_finished:
+        return State.DONE if run and run.has_succeeded else State.FAILED
+    return State.WAITING if run.status == Status.PLANNED and run.awaits != Awaits.STACK else State.RUNNING
