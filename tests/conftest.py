@@ -51,7 +51,7 @@ def live(transactional_db, live_server, settings):
 # Files go to the test processes in order, so the longest must not be left for last.
 LONGEST = (
     *("test_fleet", "test_rds_example", "test_faults", "test_guard_rails", "test_clients"),
-    *("test_lifecycle", "test_access", "test_limits"),
+    *("test_lifecycle", "test_stacks", "test_access", "test_limits"),
 )
 
 

@@ -166,8 +166,8 @@ def _evaluate(writer: Writer, codes: Iterable[Code]) -> list[Output]:
                 iter(events.errors_in(result.stdout.split("\n"))), events.Diagnostic("The engine failed")
             )
             masker = Masker(writer.given[name] for name in writer.secret)
-            place = writer.places.get(error.line, "") if error.file == "main.tf" else ""
-            raise StackError(place, masker.mask(str(replace(error, file=""))))
+            origin = writer.places.get(error.line, "") if error.file == "main.tf" else ""
+            raise StackError(origin, masker.mask(str(replace(error, file=""))))
         stored = values.loads((engine.folder / "terraform.tfstate").read_bytes())["outputs"]
     return [
         Output(value=own["value"][0], type=own["type"][1][0], sensitive=stored[f"mark{place}"]["value"])

@@ -26,7 +26,7 @@ from engine.stacks.writing import Writer, quoted
 from engine.state import Output
 
 FORMAT = 1
-# From a source and a version constraint to a published archive, its subfolder, and its name. Raises LookupError.
+# From a source and a version constraint to an archive, its subfolder, and its name. Raises LookupError.
 Registry = Callable[[str, str], tuple[bytes, str, str]]
 _FOR_THE_CATALOG = ("README.md", "formwork.yaml")
 _VERSION = re.compile(r'(^|\bversion\s*[=:]\s*)"[^"]*"')

@@ -109,7 +109,7 @@ class DeploymentQuerySet(models.QuerySet["Deployment"]):
 
 
 class Deployment(Record):
-    """Its work comes in rounds. In each, every component is planned once, when those that it needs are done."""
+    """Its work comes in rounds. In each, a component is planned once, when those that it needs are done."""
 
     id_prefix = "std"
     stack = models.ForeignKey(Stack, models.CASCADE, related_name="deployments")

@@ -15,7 +15,7 @@ MOST_REPLANS = 3
 
 
 def objections_to(deployment: Deployment, step: Step) -> list[str] | None:
-    """None if its plan needs nobody's word. The engine evaluates the checks, so call it outside a transaction."""
+    """None if its plan needs nobody's word. It runs the engine, so call it outside a transaction."""
     run, definition = step.run, deployment.version.package.definition
     assert run is not None
     if deployment.is_confirmed or not run.changes.exists():

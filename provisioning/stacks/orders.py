@@ -1,7 +1,7 @@
 """Stacks in the catalog.
 
-The registry gets a module that has only the stack's variables and outputs, so an order is an ordinary one. Its
-run passes the gate as any other, and then waits there until the deployment's components have followed it.
+The registry gets a module that has only the stack's variables and outputs, so an order is an ordinary one.
+Its run passes the gate as any other, and then waits there until the deployment's components have followed it.
 """
 
 import io
@@ -43,7 +43,7 @@ def module_of(stack: Stack) -> Module | None:
 
 
 def publish(actor: User, stack: Stack) -> ModuleVersion:
-    """Its current version N becomes N.0.0. The first goes into the catalog, and later ones wait for the pin."""
+    """Its current version N becomes N.0.0. The first goes into the catalog; later ones wait for the pin."""
     organization, version = stack.organization, stack.version
     require(actor, Action.ADMINISTER, organization)
     if version is None:
@@ -85,7 +85,7 @@ def _hold_for_the_components(subject: Run, **_signal: Any) -> None:
 
 
 def take_up_requests() -> None:
-    """A round for each order's run that has nothing else to wait for, and an end to those that were stopped."""
+    """A round for each order's run that has nothing else to wait for, and an end to those stopped."""
     cleared = Run.objects.filter(status=Status.PLANNED, awaits=Awaits.STACK, workspace__is_no_code=True)
     for run in cleared.exclude(pk__in=Deployment.objects.exclude(request=None).values("request")):
         _begin_for(run)

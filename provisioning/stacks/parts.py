@@ -66,7 +66,7 @@ def _new_workspace(deployment: Deployment, component: str) -> Workspace:
         organization=project.organization,
         name=name,
         owner=order.owner if order else stack.owner,
-        team=order and order.team,
+        team=order.team if order else None,
         is_no_code=False,
         is_component=True,
         part_of=order,

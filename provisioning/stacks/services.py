@@ -141,7 +141,7 @@ def retry(actor: User, deployment: Deployment) -> None:
 
 @transaction.atomic
 def approve(actor: User, deployment: Deployment, seen: Collection[str] | None = None) -> None:
-    """Confirms the plans that wait, or those of them that she has `seen`. Approvers and policies still decide."""
+    """Confirms the plans that wait, or only those `seen`. Approvers and policies still decide."""
     _decide(actor, deployment, seen, runs.confirm, "approve")
 
 

@@ -43,7 +43,7 @@ ROUTES = {
     "reveal_deployment_output": Route(
         PROJECT_ADMINS, "deployment", {"name": "key"}, "POST", shows_secrets=True
     ),
-    "PUT upload_stack": Call(NOBODY, "forged"),
+    "PUT upload_stack": Call(NOBODY, "forged", b"x"),
     "GET api_stacks": Call(MEMBERS, "organization"),
     "POST api_new_stack": Call(
         PROJECT_ADMINS, "", lambda targets: document({"project": targets["project"].pk}, name="new")

@@ -3,19 +3,19 @@
 import pytest
 
 from core.errors import Refused
+from provisioning.allowances import lifetimes
 from provisioning.nocode import offerings
 from provisioning.runs import approving, ordinary, removal
 from provisioning.runs import services as runs
 from provisioning.runs.models import Purpose, Run
 from provisioning.stacks import orders, services
 from provisioning.stacks.models import Deployment, Part
-from provisioning.variables.models import VariableSet
-from provisioning.variables.sets import save_set
 from provisioning.workspaces.models import Workspace
 from tests.support.cast import fresh, log_of, outputs_of, workspace_of
 from tests.support.gates import require_approval
 from tests.support.pages import Person, text, texts
 from tests.support.stacks import COMPONENTS, ECHO, ONE, new_stack, read, rule, settle, states
+from tests.support.variable_sets import make_set
 
 pytestmark = pytest.mark.slow
 ALWAYS = rule("true")
@@ -30,12 +30,12 @@ def run_of(component):
 
 
 def test_a_failure_stops_only_what_depends_on_it_and_a_retry_resumes_there(live):
-    aside = 'component "aside" {\n  source = "h.example/acme/echo/generic"\n  version = "~> 1.0"\n  inputs = merge({ text = "x" })\n}\n'
+    aside = 'component "aside" {\n  source = "h.example/acme/echo/generic"\n  version = "~> 1.0"\n'
+    aside += '  inputs = merge({ text = "x" })\n}\n'
     for version in ("1.2.0", "2.0.0"):
         live.publish(ECHO, version, "echo")
-    own = save_set(
-        live.project_admin, VariableSet(organization=live.organization, project=live.project), name="Names"
-    )
+    own = make_set(live, "Names", owner=live.project)
+    lifetimes.set_rule(live.owner, live.project, default_days=7, maximum_days=7)
     live.set(own, "title", "fail", sensitive=True)
     store = 'store "varset" "names" {\n  name = "Names"\n  category = "terraform"\n}\n'
     stack = new_stack(
@@ -58,6 +58,9 @@ def test_a_failure_stops_only_what_depends_on_it_and_a_retry_resumes_there(live)
     pages = [admin.opens("stack", stack), *(admin.opens("run", run) for run in Run.objects.all())]
     assert not any(b"s3cret" in page.content for page in pages)
     assert not any("s3cret" in log_of(run) for run in Run.objects.all())
+
+    lifetimes.set_rule(live.owner, live.project, default_days=3, maximum_days=3, include_existing=True)
+    assert not Workspace.objects.exclude(expires_at=None).exists()
 
     workspace = run_of("base").workspace
     for meddling in (
