@@ -26,7 +26,8 @@ def ownerless(organization: Organization) -> QuerySet[Workspace]:
 
 
 def _live(organization: Organization) -> QuerySet[Workspace]:
-    live = organization.workspaces.filter(archived_at=None)
+    """The components of an order follow it."""
+    live = organization.workspaces.filter(archived_at=None, part_of=None)
     return live.select_related("project", "owner", "team").order_by("name", "pk")
 
 

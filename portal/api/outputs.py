@@ -15,7 +15,7 @@ from engine import values
 from portal.api.resources import Resource
 from portal.api.routing import operation, route
 from provisioning.workspaces.models import StateVersion, Workspace
-from provisioning.workspaces.services import reveal_output
+from provisioning.workspaces.services import reveal_output, shows_outputs
 
 _KINDS = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
 _NAME_DIGITS = 12
@@ -48,6 +48,8 @@ class WorkspaceOutputResource(OutputResource):
 def outputs_of(state: StateVersion, actor: User) -> list[Output]:
     """Without sensitive values and, except for admins, without those that the offering hides."""
     workspace = state.workspace
+    if not shows_outputs(actor, workspace):
+        return []
     settings = workspace.order.offering.outputs if workspace.is_no_code else {}
     hidden = {name for name, own in settings.items() if own.get("hidden")}
     if hidden and can(actor, Action.ADMINISTER, workspace):

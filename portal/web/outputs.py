@@ -14,6 +14,7 @@ from portal.web.markup import brief, with_outputs
 from provisioning.nocode.form_settings import Settings
 from provisioning.nocode.labels import label_for
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import shows_outputs
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Results:
 def results_of(actor: User, workspace: Workspace) -> Results | None:
     state, applied = workspace.current_state(), workspace.configuration
     if state is None or (workspace.is_no_code and applied is None) or not (state.outputs or state.resources):
+        return None
+    if not shows_outputs(actor, workspace):
         return None
     described = {output.name: output.description for output in applied.schema.outputs} if applied else {}
     offering = workspace.order.offering if workspace.is_no_code else None

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-_WIDTH, _HEIGHT, _GAP_ACROSS, _GAP_DOWN, _MARGIN = 150, 40, 60, 24, 4
-_LONGEST_LABEL = 18
+_WIDTH, _HEIGHT, _GAP_ACROSS, _GAP_DOWN, _MARGIN = 132, 40, 44, 24, 4
+_LONGEST_LABEL = 15
 
 
 @dataclass(frozen=True)

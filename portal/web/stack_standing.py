@@ -1,7 +1,9 @@
 """What pages say about how a stack's deployments stand."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from django.db.models import Count, Prefetch, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from portal.web.statuses import Badge, run_badge
@@ -17,7 +19,6 @@ class Cell:
     state: State
     badge: Badge
     run_id: str = ""
-    workspace_id: str = ""
     # What it waits for, why no rule approved it, or why it failed.
     notes: tuple[str, ...] = ()
     # Of a plan that waits.
@@ -42,8 +43,18 @@ class Row:
         return bool(self.deployment.error) or any(cell.state == State.FAILED for cell in self.cells.values())
 
 
-def row_of(deployment: Deployment) -> Row:
-    steps = steps_of(deployment)
+def rows_of(deployments: QuerySet[Deployment]) -> list[Row]:
+    parts = Part.objects.select_related("run").annotate(
+        changes=Count("run__changes"), losses=Count("run__changes", filter=Q(run__changes__action__in=LOSING))
+    )
+    return [
+        _row_of(one)
+        for one in deployments.select_related("version").prefetch_related(Prefetch("parts", parts))
+    ]
+
+
+def _row_of(deployment: Deployment) -> Row:
+    steps = steps_of(deployment, deployment.parts.all())
     cells = {name: _cell_of(deployment, step, steps) for name, step in steps.items()}
     states = {cell.state for cell in cells.values()}
     if deployment.stage != Stage.WORKING:
@@ -57,13 +68,11 @@ def row_of(deployment: Deployment) -> Row:
 
 
 def _cell_of(deployment: Deployment, step: Step, steps: dict[str, Step]) -> Cell:
-    part, run, name = step.part, step.run, step.component
-    place = {"workspace_id": part.workspace_id if part else "", "run_id": run.pk if run else ""}
+    part: Any = step.part
+    run, name = step.run, step.component
     if run and step.state == State.WAITING:
-        assert part is not None
-        counts = run.changes.count(), run.changes.filter(action__in=LOSING).count()
         return Cell(
-            name, step.state, run_badge(run), run.pk, part.workspace_id, tuple(part.objections), *counts
+            name, step.state, run_badge(run), run.pk, tuple(part.objections), part.changes, part.losses
         )
     if run:
         badge = (
@@ -84,17 +93,13 @@ def _cell_of(deployment: Deployment, step: Step, steps: dict[str, Step]) -> Cell
         names = ", ".join(other for other in step.after if steps[other].state != State.DONE)
         badge = Badge(_("Deferred") if step.state == State.DEFERRED else _("Held back"), "quiet")
         notes = (_("It comes after: %(names)s.") % {"names": names},)
-    return Cell(name, step.state, badge, place["run_id"], place["workspace_id"], notes)
+    return Cell(name, step.state, badge, run.pk if run else "", notes)
 
 
 def parts_of_order(workspace: Workspace, run: Run | None = None) -> list[Cell]:
     """Of the present round, if that is this run's."""
     own = Deployment.objects.filter(order=workspace, **({"request": run} if run else {}))
-    return (
-        list(row_of(deployment).cells.values())
-        if workspace.is_no_code and (deployment := own.first())
-        else []
-    )
+    return [cell for row in rows_of(own) for cell in row.cells.values()] if workspace.is_no_code else []
 
 
 def objections_to(run: Run) -> list[str]:

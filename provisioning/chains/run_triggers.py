@@ -13,7 +13,7 @@ from core.roles import Action
 from provisioning.chains.links import others_seen_by
 from provisioning.chains.models import RunTrigger
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_live
+from provisioning.workspaces.services import require_independent, require_live
 
 MOST_SOURCES = 20
 
@@ -24,6 +24,7 @@ def add_trigger(actor: User, workspace: Workspace, source: Workspace) -> RunTrig
     require_live(workspace)
     if workspace.is_no_code:
         raise Refused(_("A workspace from the catalog runs only when someone asks for a change."))
+    require_independent(workspace)
     if source.pk == workspace.pk:
         raise Refused(_("A workspace cannot start itself."), field="source")
     if not others_seen_by(actor, workspace).filter(pk=source.pk).exists():

@@ -62,7 +62,7 @@ def _closing(run: Run, phase: str) -> Iterator[str]:
         yield f"\nThe {phase} has {'failed' if status == 'errored' else 'been cancelled'}."
         # Only Formwork's own causes have no address. The engine's are in the log already.
         yield from (error["summary"] for error in run.errors if "address" not in error)
-    elif phase == "apply" and status == "finished" and run.configuration.is_upload:
+    elif phase == "apply" and status == "finished" and run.configuration.is_authors_root:
         states = run.workspace.state_versions.filter(run_id=run.pk).only("outputs", "workspace")
         state = states.order_by("number").last()
         for name, output in sorted(state.outputs.items() if state else ()):

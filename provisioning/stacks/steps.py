@@ -1,5 +1,6 @@
 """Where each component of a deployment stands in the present round, and so which can go next."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from graphlib import TopologicalSorter
@@ -31,9 +32,10 @@ class Step:
     state: State = State.DEFERRED
 
 
-def steps_of(deployment: Deployment) -> dict[str, Step]:
+def steps_of(deployment: Deployment, loaded: Iterable[Part] | None = None) -> dict[str, Step]:
     """In an order in which they can go. A component is destroyed after those that were built on it."""
-    parts = {part.component: part for part in deployment.parts.select_related("run", "workspace")}
+    loaded = deployment.parts.select_related("run", "workspace") if loaded is None else loaded
+    parts = {part.component: part for part in loaded}
     wanted = {} if deployment.is_destroying else deployment.version.package.definition.needs
     steps = {name: Step(name, False, needs, parts.get(name)) for name, needs in wanted.items()}
     for name in sorted(parts.keys() - wanted.keys()):

@@ -6,7 +6,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import can, require
 from core.errors import NotPermitted, Refused
 from core.identifiers import clean_name
 from core.models import Organization, Project, Team, User
@@ -162,10 +162,15 @@ def download_state(actor: User, state: StateVersion) -> bytes:
     return bytes(state.content)
 
 
+def shows_outputs(actor: User, workspace: Workspace) -> bool:
+    """What an order's components hand each other is for admins. Its owner gets the stack's own outputs."""
+    return workspace.part_of_id is None or can(actor, Action.ADMINISTER, workspace)
+
+
 def reveal_output(actor: User, workspace: Workspace, name: str, state: StateVersion | None = None) -> Any:
     require(actor, Action.REVEAL, workspace)
     state = state or workspace.current_state()
-    if state is None or name not in state.outputs:
+    if state is None or name not in state.outputs or not shows_outputs(actor, workspace):
         raise NotPermitted
     audit.record(actor, workspace.organization, "output.reveal", workspace, output=name)
     return state.outputs[name]["value"]

@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import messages
+from django.db.models import Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -24,7 +25,7 @@ from portal.web.forms import Form, posted, row_field
 from portal.web.outputs import text_to_copy
 from portal.web.pages import Request, organization_named, page, paged
 from portal.web.stack_graph import graph_of
-from portal.web.stack_standing import row_of
+from portal.web.stack_standing import rows_of
 from provisioning.stacks import orders, services
 from provisioning.stacks.models import Deployment, Stack, Stage
 
@@ -107,13 +108,9 @@ def new(request: Request, org: str) -> HttpResponse:
 def read(request: Request, pk: str) -> HttpResponse:
     stack = find(Stack, request.user, Action.VIEW, pk=pk)
     definition = stack.version.package.definition if stack.version else None
-    listed = stack.deployments.filter(order=None).select_related("version")
     # One that has left the files is shown until it is gone.
-    rows = [
-        row_of(one)
-        for one in listed
-        if one.stage != Stage.DESTROYED or (definition and one.name in definition.deployments)
-    ]
+    shown = ~Q(stage=Stage.DESTROYED) | Q(name__in=list(definition.deployments) if definition else [])
+    rows = rows_of(stack.deployments.filter(shown, order=None))
     moment = str(zlib.crc32(repr([stack.version_id, rows]).encode()))
     if request.htmx and request.GET.get("seen") == moment:
         return HttpResponse(status=204)

@@ -2,15 +2,19 @@
 
 import pytest
 
-from core.errors import Refused
+from core.errors import NotPermitted, Refused
+from provisioning import handover
 from provisioning.allowances import lifetimes
 from provisioning.nocode import offerings
 from provisioning.runs import approving, ordinary, removal
 from provisioning.runs import services as runs
 from provisioning.runs.models import Purpose, Run
+from provisioning.runs.transcripts import read_log
 from provisioning.stacks import orders, services
 from provisioning.stacks.models import Deployment, Part
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import reveal_output
+from tests.support.api import Api
 from tests.support.cast import fresh, log_of, outputs_of, workspace_of
 from tests.support.gates import require_approval
 from tests.support.pages import Person, text, texts
@@ -134,6 +138,13 @@ def test_an_order_of_a_stack_is_built_changed_upgraded_and_deleted_like_any_othe
     assert (fresh(order).status, outputs_of(order)) == ("applied", {"text": "on Reports"})
     assert texts(requester.opens("workspaces", "acme"), ".rows strong") == ["reports"]
     assert requester.opens("stack", stack).status_code == 404
+    inner = run_of("top")
+    for person, count in ((live.requester, 0), (live.project_admin, 1)):
+        assert len(texts(Person(person).opens("workspace", inner.workspace), "[data-output]")) == count
+        assert len(Api(person).get(f"workspaces/{inner.workspace_id}/current-state-version-outputs")) == count
+    assert "on Reports" not in log_of(inner) + read_log(inner, "apply", 0, 10**6).decode()
+    with pytest.raises(NotPermitted):
+        reveal_output(live.requester, inner.workspace, "text")
 
     change = live.change(order, {"title": "Sales"})
     settle()
@@ -165,7 +176,10 @@ def test_an_order_that_never_finished_is_not_archived_before_its_parts_are_gone(
     live.offering = orders.publish(live.owner, stack).module.offering
     order = live.order({"title": "Reports"})
     settle()
-    deletion = live.delete(order)
+    leaver = live.organization.memberships.get(user=live.requester)
+    handover.remove_and_hand_over(live.owner, leaver, owner=live.colleague)
+    assert [workspace.owner for workspace in Workspace.objects.all()] == [live.colleague] * 3
+    deletion = live.delete(order, by=live.colleague)
     assert not workspace_of(order).archived_at
     settle()
     assert fresh(deletion).has_succeeded
