@@ -80,7 +80,9 @@ def _cell_of(deployment: Deployment, step: Step, steps: dict[str, Step]) -> Cell
             if step.state == State.DONE and not run.is_destroy
             else run_badge(run)
         )
-        notes = tuple(error["summary"] for error in run.errors[:1])
+        notes = tuple(
+            error[key] for error in run.errors[:1] for key in ("summary", "detail") if error.get(key)
+        )
     elif part and step.state == State.FAILED:
         badge, notes = Badge(_("Failed"), "bad"), (part.error,)
     elif step.state == State.NEXT:

@@ -14,13 +14,14 @@ from portal.web.outputs import results_of
 from portal.web.pages import Request, page, paged
 from portal.web.run_guards import guards_of
 from portal.web.stack_standing import objections_to, parts_of_order
-from portal.web.statuses import causes_of, run_headline
+from portal.web.statuses import Badge, causes_of, run_headline
 from provisioning.allowances.costs import quote_of
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import ordinary, services
 from provisioning.runs.models import BUILDING, RUNNING, SUCCEEDED, Run, Status
 from provisioning.runs.waiting import why_it_waits
+from provisioning.stacks.steps import State
 from provisioning.workspaces.engines import title_of
 
 _CHUNKS_AT_ONCE = 200
@@ -40,6 +41,9 @@ def run(request: Request, pk: str) -> HttpResponse:
     replies = list(run.help_requests.values_list("replied_at"))
     quote = quote_of(run)
     parts = parts_of_order(workspace, run)
+    headline = run_headline(run)
+    if run.awaits_stack and not run.is_finished and any(part.state == State.WAITING for part in parts):
+        headline, waiting = Badge(_("Needs a decision"), "act"), [_("One of its parts waits. See below.")]
     news = (parts, run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies, quote)
     moment = str(zlib.crc32(repr(news).encode()))
     if request.htmx and request.GET.get("seen") == moment:
@@ -55,7 +59,7 @@ def run(request: Request, pk: str) -> HttpResponse:
         workspace=workspace,
         sees_workspace=sees_workspace,
         moment=moment,
-        headline=run_headline(run),
+        headline=headline,
         waiting=waiting,
         tally=tally,
         parts=parts,

@@ -148,7 +148,9 @@ def test_an_order_of_a_stack_is_built_changed_upgraded_and_deleted_like_any_othe
 
     change = live.change(order, {"title": "Sales"})
     settle()
-    assert "1 to delete or replace" in text(requester.opens("run", change), "#parts")
+    page = requester.opens("run", change)
+    assert text(page, "#headline") == "Needs a decision"
+    assert "1 to delete or replace" in text(page, "#parts")
     runs.cancel(live.requester, change)
     settle()
     assert (run_of("base").status, outputs_of(order)) == ("discarded", {"text": "on Reports"})
