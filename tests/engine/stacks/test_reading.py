@@ -116,6 +116,7 @@ _VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(_VALUES, min_size=3), st.booleans())
 def test_any_output_reaches_those_that_use_it_with_its_type_and_mark(package, value, is_secret):

@@ -1,5 +1,7 @@
 """Stacks that follow a branch."""
 
+import pytest
+
 from provisioning.stacks import services
 from provisioning.stacks.models import Deployment, Stack
 from provisioning.vcs import sources
@@ -7,6 +9,7 @@ from tests.support.stacks import COMPONENTS, ECHO, ONE
 from tests.support.syncing import connect, look
 
 
+@pytest.mark.slow
 def test_a_push_to_its_folder_or_its_modules_is_a_version_and_a_faulty_one_changes_nothing(cast, host):
     def after(files):
         sha = repo.commit(files)
