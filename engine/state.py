@@ -1,5 +1,6 @@
 """What a state file says exists."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -109,3 +110,8 @@ def secrets_among(outputs: dict[str, Output], known: list[str]) -> list[Any]:
 def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:
     address = ".".join(filter(None, (resource.get("module"), resource["type"], resource["name"])))
     return f"{address}[{values.dumps(instance['index_key'])}]" if "index_key" in instance else address
+
+
+def providers_in(content: bytes) -> frozenset[bytes]:
+    """Found without parsing it. A value that looks like a provider's address only adds one too many."""
+    return frozenset(re.findall(rb'provider\[\\"([^\\]+)\\"\]', content))

@@ -41,6 +41,9 @@ def root_of(package: Package, archive: bytes, component: str, inputs: Inputs, ou
     given = {name: value for name, value in writer.given.items() if name not in audiences}
     with scratch_folder() as tree:
         archives.extract(archive, tree)
+        # They hold other deployments' inputs.
+        for file in list(tree.rglob("*.tfdeploy.hcl")):
+            file.unlink()
         (tree / FOLDER).mkdir()
         (tree / FOLDER / "main.tf").write_text(writer.text, encoding="utf-8")
         plain = {name: value for name, value in given.items() if name not in writer.secret}

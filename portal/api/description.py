@@ -178,6 +178,9 @@ class ResourceExtension(OpenApiSerializerExtension):
 
     def map_serializer(self, auto_schema: AutoSchema, direction: Direction) -> Schema:
         flat = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
+        flat["required"] = [
+            name for name in flat.get("required", []) if name not in self.target.left_out_if_null
+        ]
         links = [name for name, field in self.target.fields.items() if isinstance(field, Link)]
         parts = _parts(flat, {name: flat["properties"][name] for name in links})
         identity = {"id": _TEXT, "type": _TEXT | {"enum": [self.target.type_name]}}

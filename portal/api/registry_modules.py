@@ -14,7 +14,7 @@ from core.models import User
 from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.registry_names import Named, check_private, in_this_registry, searched
-from portal.api.resources import Body, Constant, Document, Link, Resource, Text, nothing
+from portal.api.resources import Body, Constant, Link, Resource, Text, nothing
 from portal.api.routing import listed, operation, route
 from portal.api.vcs_repo import SourceOf, VcsRepo, change_module, module_options, place_in
 from portal.protocols.transfers import upload_link
@@ -62,12 +62,8 @@ class RegistryModuleResource(Resource):
     no_code_modules = Link("no-code-modules", _offerings, many=True)
     tag_bindings = Link("tag-bindings", nothing, many=True)
 
-    def to_representation(self, row: Any) -> Document:
-        document = super().to_representation(row)
-        # pytfe fails on a null here.
-        if document["attributes"]["vcs-repo"] is None:
-            del document["attributes"]["vcs-repo"]
-        return document
+    # pytfe fails on a null here.
+    left_out_if_null = ("vcs_repo",)
 
     def get_publishing_mechanism(self, module: Module) -> str:
         return "git_tag" if sources.source_of(module) else "non_vcs"

@@ -71,6 +71,7 @@ class Resource(serializers.Serializer):
     """What the API says about a row."""
 
     type_name: ClassVar[str]
+    left_out_if_null: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         BY_TYPE.setdefault(cls.type_name, cls)
@@ -99,7 +100,8 @@ class Resource(serializers.Serializer):
         document |= {"attributes": {}, "relationships": {}, "links": self.links(row)}
         for name, value in super().to_representation(row).items():
             part = "relationships" if isinstance(self.fields[name], Link) else "attributes"
-            document[part][hyphenated(name)] = value
+            if value is not None or name not in self.left_out_if_null:
+                document[part][hyphenated(name)] = value
         return document
 
     def check_includes(self, paths: Iterable[str]) -> None:

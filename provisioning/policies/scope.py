@@ -8,12 +8,18 @@ from provisioning.policies.models import Attachment, PolicySet
 from provisioning.workspaces.models import Workspace
 
 
+def _places_of(workspace: Workspace) -> list[str]:
+    """A part of an ordered stack is also under what is attached to the order."""
+    return list(filter(None, [workspace.pk, workspace.project_id, workspace.part_of_id]))
+
+
 def sets_for(workspaces: Collection[Workspace]) -> dict[str, list[PolicySet]]:
     """By workspace id, in two queries at most. An exclusion outranks everything else."""
     organizations = {workspace.organization_id for workspace in workspaces}
     with_files = PolicySet.objects.filter(organization__in=organizations).exclude(current_version=None)
     sets = list(with_files)
-    near = Q(workspace__in=workspaces) | Q(project__in={workspace.project_id for workspace in workspaces})
+    places = {place for workspace in workspaces for place in _places_of(workspace)}
+    near = Q(workspace__in=places) | Q(project__in=places)
     attached = {
         (one.policy_set_id, one.project_id or one.workspace_id, one.excludes)
         for one in Attachment.objects.filter(near, policy_set__in=sets)
@@ -21,9 +27,7 @@ def sets_for(workspaces: Collection[Workspace]) -> dict[str, list[PolicySet]]:
 
     def applies(policy_set: PolicySet, workspace: Workspace) -> bool:
         included, excluded = (
-            any(
-                (policy_set.pk, place, excludes) in attached for place in (workspace.pk, workspace.project_id)
-            )
+            any((policy_set.pk, place, excludes) in attached for place in _places_of(workspace))
             for excludes in (False, True)
         )
         everywhere = policy_set.is_global and policy_set.organization_id == workspace.organization_id

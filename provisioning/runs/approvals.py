@@ -8,7 +8,7 @@ from django.utils.translation import ngettext
 
 from core.models import Project, User
 from provisioning.runs.guard_models import ON_LOSS, ApprovalRule, When
-from provisioning.runs.models import LOSING, MAY_COST_MORE, Purpose, Run
+from provisioning.runs.models import LOSING, MAY_COST_MORE, MODULE_OF_THE_WHOLE, Purpose, Run
 
 _MOST_NAMED = 5
 
@@ -53,8 +53,8 @@ def needs(run: Run) -> list[Need]:
     """By today's rules and teams: the approval of someone who has left no longer counts."""
     if run.purpose == Purpose.IMPORT:
         return []
-    version, found = run.configuration.module_version, []
-    for rule in rules_for([run.workspace.project], version.module_id if version else None):
+    found = []
+    for rule in rules_for([run.workspace.project], _module_id_of(run)):
         if not _holds(rule, run):
             continue
         approved = set(run.approvals.filter(is_rejection=False).values_list("by", flat=True))
@@ -65,6 +65,13 @@ def needs(run: Run) -> list[Need]:
         if (missing := rule.count - (len(people) - len(others))) > 0:
             found.append(Need(rule, missing, others))
     return found
+
+
+def _module_id_of(run: Run) -> str | None:
+    if run.workspace.part_of_id:
+        module_id: str = Run.objects.values_list(MODULE_OF_THE_WHOLE, flat=True).get(pk=run.pk)
+        return module_id
+    return version.module_id if (version := run.configuration.module_version) else None
 
 
 def _holds(rule: ApprovalRule, run: Run) -> bool:

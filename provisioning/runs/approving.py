@@ -15,7 +15,7 @@ from core.roles import Action
 from core.services import organizations
 from provisioning.runs import approvals, gate
 from provisioning.runs.guard_models import ON_COST, ApprovalRule, When
-from provisioning.runs.models import Run, Status
+from provisioning.runs.models import MODULE_OF_THE_WHOLE, Run, Status
 from provisioning.runs.money import clean_amount
 from provisioning.runs.services import clean_comment, fresh_for, require_planned
 from provisioning.runs.transitions import move
@@ -74,7 +74,8 @@ def delete_rule(actor: User, rule: ApprovalRule) -> None:
 
 def _planned_under(scope: Project | Module) -> QuerySet[Run]:
     is_project = isinstance(scope, Project)
-    within = Q(workspace__project=scope) if is_project else Q(configuration__module_version__module=scope)
+    of_the_module = Q(configuration__module_version__module=scope) | Q((MODULE_OF_THE_WHOLE, scope))
+    within = Q(workspace__project=scope) if is_project else of_the_module
     return Run.objects.filter(within, status=Status.PLANNED).order_by("workspace")
 
 

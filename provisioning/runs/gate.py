@@ -29,7 +29,7 @@ def consent_notice() -> str:
 
 def obstacles(run: Run, workspace: Workspace) -> list[str]:
     """A lock stops every run. A hold lets through only the imports that resolve it."""
-    found = [lock_notice(workspace)] if workspace.locked_by_id else []
+    found = [lock_notice(one) for one in (workspace, workspace.part_of) if one and one.locked_by_id][:1]
     return found + ([hold_notice()] if workspace.held_by_run and run.purpose != Purpose.IMPORT else [])
 
 
@@ -61,7 +61,9 @@ def reasons(run: Run) -> list[Reason]:
         )
     found += [Reason(Awaits.APPROVAL, need.sentence) for need in approvals.needs(run)]
     found += [Reason(Awaits.ADMIN, sentence) for sentence in obstacles(run, workspace)]
-    if run.purpose in BUILDING and (version := run.configuration.module_version) and version.is_revoked:
+    request = workspace.part_of.runs.active().first() if workspace.part_of else run
+    version = request.configuration.module_version if request and request.purpose in BUILDING else None
+    if version and version.is_revoked:
         revoked = _("Version %(version)s is revoked.") % {"version": version.version}
         found.append(Reason(Awaits.ADMIN, revoked))
     if run.planned_state_id != (state.pk if state else None):

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from engine.preparation import Preparation
 from engine.root_module import RootModule
+from engine.state import providers_in
 from provisioning.runs.models import Run
 
 _MOST_KEPT = 32
@@ -39,5 +40,8 @@ def _all_that_init_reads(module: RootModule, run: Run, locked: dict[str, str]) -
     engine, configuration = module.engine, run.configuration
     # OpenTofu lets a module's source depend on a variable.
     variables = {name: engine.variables.get(f"TF_VAR_{name}") for name in configuration.schema.inputs}
-    own = configuration.module_version_id, configuration.provider_blocks
+    # A provider that the module has dropped is still needed to remove its resources.
+    state = run.workspace.current_state()
+    in_state = providers_in(bytes(state.content)) if state else frozenset()
+    own = configuration.module_version_id, configuration.provider_blocks, in_state
     return *own, engine.program, engine.mirror, frozenset(locked.items()), frozenset(variables.items())

@@ -77,9 +77,14 @@ class Awaits(models.TextChoices):
 
 
 # Runs that a rule about cost looks at: they build something, and are not known to leave the cost where it is.
-MAY_COST_MORE = Q(purpose__in=(*BUILDING, Purpose.APPLY), refresh_only=False) & (
+# An order's estimate covers its parts.
+MAY_COST_MORE = Q(purpose__in=(*BUILDING, Purpose.APPLY), refresh_only=False, workspace__part_of=None) & (
     Q(monthly_cost=None) | Q(cost_before=None) | Q(monthly_cost__gt=F("cost_before"))
 )
+
+
+# A part of an ordered stack is under the rules of the item that was ordered.
+MODULE_OF_THE_WHOLE = "workspace__part_of__order__offering__module"
 
 
 def _put_before(actor: User) -> Q:
@@ -89,8 +94,10 @@ def _put_before(actor: User) -> Q:
 
     def under(*when: When) -> Q:
         rules = hers.filter(when__in=when)
-        return Q(workspace__project__in=rules.values("project")) | Q(
-            configuration__module_version__module__in=rules.values("module")
+        return (
+            Q(workspace__project__in=rules.values("project"))
+            | Q(configuration__module_version__module__in=rules.values("module"))
+            | Q((f"{MODULE_OF_THE_WHOLE}__in", rules.values("module")))
         )
 
     is_destructive = Exists(ResourceChange.objects.filter(run=OuterRef("pk"), action__in=LOSING))

@@ -249,6 +249,8 @@ def resume(workspace: Workspace) -> None:
             wake_a_worker()
         apply_if_clear(active)
     start_next(workspace)
+    for part in workspace.parts.filter(archived_at=None).order_by("pk"):
+        resume(take_turn(part))
 
 
 def clean_comment(text: str, *, field: str = "comment") -> str:

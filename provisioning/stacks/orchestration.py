@@ -6,10 +6,11 @@ from typing import Any
 
 from engine.errors import EngineError
 from engine.stacks import evaluation
-from provisioning.runs.models import LOSING, Run, Status
+from provisioning.runs.models import LOSING, SUCCEEDED, Run, Status
 from provisioning.stacks.models import Deployment
 from provisioning.stacks.steps import State, Step
 from provisioning.stacks.stores import stores_of
+from provisioning.workspaces.uploads import is_same_place
 
 MOST_REPLANS = 3
 
@@ -23,6 +24,9 @@ def objections_to(deployment: Deployment, step: Step) -> list[str] | None:
     if request := deployment.request:
         # An order is treated as any other: its owner is asked before anything is lost, or always.
         return [] if not request.auto_apply or run.changes.filter(action__in=LOSING).exists() else None
+    if deployment.name not in definition.deployments or _comes_from_elsewhere(deployment, run):
+        # A wrong branch or archive would otherwise pass its own plan.
+        return []
     try:
         stores = stores_of(definition, deployment.project)
     except EngineError as error:
@@ -30,6 +34,13 @@ def objections_to(deployment: Deployment, step: Step) -> list[str] | None:
     return evaluation.objections_to_approval(
         definition, deployment.name, _context(deployment, [step], "plan"), stores
     )
+
+
+def _comes_from_elsewhere(deployment: Deployment, run: Run) -> bool:
+    """Whether the files are from a place in Git that the component's last good run was not."""
+    good = run.workspace.runs.whole().filter(status__in=SUCCEEDED).order_by("-number")
+    last, commit = good.values_list("configuration__commit", flat=True).first(), deployment.version.commit
+    return bool(commit) and last is not None and not is_same_place(last, commit)
 
 
 def wants_replan(deployment: Deployment, steps: Iterable[Step]) -> bool:

@@ -88,7 +88,7 @@ def _has_had_a_yes(configuration: ConfigurationVersion) -> bool:
     runs = Run.objects.whole().filter(workspace=configuration.workspace, purpose=Purpose.APPLY)
     accepted = runs.filter(Q(confirmed_by__isnull=False) | Q(status__in=SUCCEEDED)).order_by("-number")
     last = accepted.values_list("configuration__commit", flat=True).first() or {}
-    return all(last.get(key) == configuration.commit[key] for key in ("repository", "branch", "folder"))
+    return uploads.is_same_place(last, configuration.commit)
 
 
 def _take_in(look: Look, source: WorkspaceSource, check: Check, commit: Commit) -> ConfigurationVersion:

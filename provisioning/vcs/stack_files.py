@@ -32,7 +32,8 @@ def follow_branch(look: Look, source: StackSource) -> None:
     )
     with transaction.atomic():
         if source.is_current():
-            services.add_version(look.actor, stack, files, look.facts_of(commit, branch))
+            facts = look.facts_of(commit, branch) | {"folder": source.folder}
+            services.add_version(look.actor, stack, files, facts)
             source.note(sha=commit.sha, files=digest, error="")
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from pathlib import Path
+from typing import Any
 
 from django.db import transaction
 from django.utils.translation import gettext as _
@@ -113,10 +114,17 @@ def current_configuration(workspace: Workspace) -> ConfigurationVersion | None:
     return lasting.order_by("-created_at").first()
 
 
+def is_same_place(commit: dict[str, Any], other: dict[str, Any]) -> bool:
+    return all(commit.get(key) == other.get(key) for key in ("repository", "branch", "folder"))
+
+
 def download(actor: User, configuration: ConfigurationVersion) -> bytes:
     require(actor, Action.ADMINISTER, configuration)
     if configuration.status != UploadStatus.UPLOADED:
         raise Refused(_("This configuration version has no files."))
     workspace = configuration.workspace
+    if workspace.part_of_id:
+        # The files are those of a stack in another project.
+        require(actor, Action.ADMINISTER, workspace.organization)
     audit.record(actor, workspace.organization, "configuration.download", workspace, id=configuration.pk)
     return bytes(configuration.content().archive)

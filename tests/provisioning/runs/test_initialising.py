@@ -4,7 +4,7 @@ import pytest
 
 from engine import preparation
 from engine.root_module import RootModule
-from provisioning.runs.models import Status
+from provisioning.runs.models import Purpose, Status
 from provisioning.runs.services import confirm
 from tests.support.cast import outputs_of, work
 
@@ -34,6 +34,18 @@ def test_later_runs_of_a_version_need_no_init_and_keep_their_own_state(live, ini
     assert [outputs_of(run)["name"].split("-")[0] for run in runs] == ["one", "two", "three"]
     # The first settles the providers' versions, and the second is the pattern for the rest.
     assert inits == [{"fetch_modules": True}] * 2
+
+
+def test_a_provider_that_only_the_state_names_is_still_installed(live):
+    live.offer(PET)
+    old = work(live.order({"title": "old"}, name="old"))
+    live.offer(PET.partition("resource")[0], "2.0.0")
+    for name in ("one", "two"):
+        work(live.order({"title": name}, name=name))
+    upgrade = work(live.change(old, {"title": "old"}, Purpose.UPGRADE))
+    assert [(change.address, change.action) for change in upgrade.changes.all()] == [
+        ("random_pet.name", "delete")
+    ]
 
 
 def test_an_apply_installs_providers_again_where_the_plans_links_lead_nowhere(live, inits, monkeypatch):

@@ -1,5 +1,8 @@
 """Deployments on the real engine, without a scheduler."""
 
+import io
+import tarfile
+
 import pytest
 
 from core.errors import NotPermitted, Refused
@@ -14,6 +17,7 @@ from provisioning.stacks import orders, services
 from provisioning.stacks.models import Deployment, Part
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import reveal_output
+from provisioning.workspaces.uploads import download
 from tests.support.api import Api
 from tests.support.cast import fresh, log_of, outputs_of, workspace_of
 from tests.support.gates import require_approval
@@ -94,7 +98,10 @@ def test_removing_a_component_or_a_deployment_plans_its_destruction_and_approval
     assert len(run_of("top").workspace.resources()) == 1
 
     require_approval(live, live.colleague, live.project_admin)
-    services.add_version(live.project_admin, stack, read(live, COMPONENTS, ""))
+    # No rule passes the destruction of a deployment that the files no longer name.
+    services.add_version(live.project_admin, stack, read(live, COMPONENTS, ALWAYS))
+    settle()
+    assert run_of("top").awaits == "confirmation"
     for component, expected in (
         ("top", {"top": "waiting", "base": "deferred"}),
         ("base", {"base": "waiting"}),
@@ -145,6 +152,10 @@ def test_an_order_of_a_stack_is_built_changed_upgraded_and_deleted_like_any_othe
     assert "on Reports" not in log_of(inner) + read_log(inner, "apply", 0, 10**6).decode()
     with pytest.raises(NotPermitted):
         reveal_output(live.requester, inner.workspace, "text")
+    with pytest.raises(NotPermitted):
+        download(live.project_admin, inner.configuration)
+    with tarfile.open(fileobj=io.BytesIO(download(live.owner, inner.configuration))) as files:
+        assert [name for name in files.getnames() if name.endswith(".hcl")] == ["a.tfcomponent.hcl"]
 
     change = live.change(order, {"title": "Sales"})
     settle()
@@ -158,9 +169,16 @@ def test_an_order_of_a_stack_is_built_changed_upgraded_and_deleted_like_any_othe
     services.add_version(live.project_admin, stack, read(live, COMPONENTS.replace('"on ', '"above '), ""))
     stack.refresh_from_db()
     offerings.offer(live.owner, orders.publish(live.owner, stack))
+    guard = require_approval(live, live.colleague, scope=live.offering.module, when="destructive")
     upgrade = live.change(order, {"title": "Reports"}, Purpose.UPGRADE)
     settle()
     runs.confirm(live.requester, run_of("top"))
+    assert list(approving.inbox(live.colleague, live.organization)) == [run_of("top")]
+    runs.lock(live.owner, order.workspace)
+    approving.approve(live.colleague, run_of("top"))
+    assert run_of("top").status == "planned"
+    runs.unlock(live.owner, order.workspace)
+    guard.delete()
     settle()
     assert (fresh(upgrade).status, outputs_of(order)) == ("applied", {"text": "above Reports"})
     assert "module.top.terraform_data.this" in text(requester.opens("delete_workspace", order.workspace))
