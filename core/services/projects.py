@@ -34,7 +34,9 @@ def delete_project(actor: User, project: Project) -> None:
     try:
         project.delete()
     except ProtectedError:
-        raise Refused(_("This project has workspaces, stacks or their history, so it cannot be deleted.")) from None
+        raise Refused(
+            _("This project has workspaces, stacks or their history, so it cannot be deleted.")
+        ) from None
 
 
 @transaction.atomic
