@@ -54,8 +54,9 @@ def test_review_import_dismiss_compare_and_roll_back(live, live_server, new_page
         work()
     assert addresses_of(run) == ADDRESSES
 
-    # Otherwise the overview would reload itself, perhaps just as a link is followed.
-    page.reload()
+    # The overview reloads itself when the run ends, perhaps just as a link is followed.
+    expect(page.locator("[hx-trigger*=every]")).to_have_count(0, timeout=30_000)
+    page.wait_for_load_state()
     follow(page, "State versions")
     look(page, "states")
     follow(page, "Compare")
