@@ -29,12 +29,12 @@ def script(folder, source, **environment):
 
 
 @contextmanager
-def interpreter(folder):
+def interpreter(folder, **settings):
     """Yields a function like `script`, which pays for loading Django only once."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "tests.support.interpreter"],
         cwd=folder,
-        env=environment_for(folder, PYTHONPATH=_ROOT, DJANGO_SETTINGS_MODULE="portal.settings"),
+        env=environment_for(folder, PYTHONPATH=_ROOT, DJANGO_SETTINGS_MODULE="portal.settings", **settings),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -31,10 +31,11 @@ class PostgresServer:
     password: str
     program: Path
     options: dict[str, Any]
+    fsync: bool
 
     def start(self) -> None:
         command = [self.program, "-D", "data", "-h", self.host, "-p", str(self.port)]
-        command += ["--unix_socket_directories=", "--fsync=off"]
+        command += ["--unix_socket_directories=", f"--fsync={self.fsync}"]
         log = self.options["cwd"] / "server.log"
         with log.open("wb") as output:
             self.process = subprocess.Popen(command, stdout=output, stderr=output, **self.options)
@@ -47,7 +48,7 @@ class PostgresServer:
 
 
 @contextmanager
-def running_postgres(bin_dir: Path) -> Iterator[PostgresServer]:
+def running_postgres(bin_dir: Path, fsync: bool = False) -> Iterator[PostgresServer]:
     """Run a new server from the conda-forge install that holds `bin_dir`, then remove it."""
     with tempfile.TemporaryDirectory(prefix="formwork-postgres-") as name:
         folder = Path(name)
@@ -64,7 +65,7 @@ def running_postgres(bin_dir: Path) -> Iterator[PostgresServer]:
             options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
 
         _create_cluster(bin_dir, options)
-        server = PostgresServer(HOST, _free_port(), SUPERUSER, password, bin_dir / "postgres", options)
+        server = PostgresServer(HOST, _free_port(), SUPERUSER, password, bin_dir / "postgres", options, fsync)
         try:
             server.start()
             yield server
