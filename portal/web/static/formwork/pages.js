@@ -59,18 +59,6 @@
     else all.checked &&= target.checked;
   });
 
-  // A live run redraws itself. What the reader has unfolded stays unfolded, and news is announced.
-  const unfolded = new Map();
-  document.addEventListener("click", (event) => {
-    const details = event.target.closest("#live summary")?.parentElement;
-    if (details) unfolded.set(details.id, !details.open);
-  });
-  document.addEventListener("htmx:afterSettle", (event) => {
-    if (event.target.id !== "live") return;
-    for (const [id, open] of unfolded) document.getElementById(id)?.toggleAttribute("open", open);
-    document.getElementById("announcer").textContent = document.getElementById("headline").textContent;
-  });
-
   document.addEventListener("htmx:afterRequest", (event) => {
     const status = event.detail.xhr.status;
     document.getElementById("offline").hidden = status > 0 && status < 500;
