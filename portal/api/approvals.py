@@ -10,7 +10,6 @@ from core.access import find
 from core.errors import Refused
 from core.models import Organization, Project, Team
 from core.roles import Action
-from portal.api import gates
 from portal.api.organizations import organization_named
 from portal.api.quantities import Amount
 from portal.api.resources import Body, Link, Reference, Resource, Text
@@ -148,7 +147,6 @@ def set_harmless_types(request: Request, org: str, body: dict[str, list[str]]) -
 
 
 routes = [
-    *gates.routes,
     route("organizations/<org>/approval-rules", "api_approval_rules", get=list_rules, post=set_rule),
     route("approval-rules/<pk>", "api_approval_rule", get=read_rule, patch=change_rule, delete=delete_rule),
     route("runs/<pk>/actions/approve", "api_approve_run", post=approve),

@@ -14,7 +14,6 @@ from core.models import AuditEvent, Organization
 from core.roles import Action
 from core.services.audit_log import LONGEST_FILTER, Filters, search
 from portal import downloads
-from portal.api import handover
 from portal.api.organizations import organization_named
 from portal.api.paging import NUMBER, SIZE, whole_number
 from portal.api.routing import operation, route
@@ -112,5 +111,4 @@ routes = [
     route("organization/audit-trail", "api_own_audit_trail", get=own_trail),
     route("organizations/<org>/audit-trail", "api_audit_trail", get=trail),
     route("organizations/<org>/audit-trail/export", "api_audit_export", get=export),
-    *handover.routes,
 ]

@@ -10,7 +10,6 @@ from rest_framework.request import Request
 
 from core.access import find
 from core.roles import Action
-from portal.api import fleet
 from portal.api.resources import Link, Resource
 from portal.api.routing import operation, route
 from portal.api.run_resource import RunResource
@@ -153,5 +152,4 @@ routes = [
     route("assessment-results/<pk>/log-output", "api_assessment_log", get=log_output),
     route("workspaces/<pk>/health-check", "api_health_check", get=read_check, post=check_now),
     route("workspaces/<pk>/actions/restore", "api_restore", post=restore),
-    *fleet.routes,
 ]

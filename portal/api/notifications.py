@@ -8,7 +8,6 @@ from rest_framework.request import Request
 
 from core.access import find, require_person
 from core.roles import Action
-from portal.api import notification_configurations
 from portal.api.resources import Body, Link, Resource, Text
 from portal.api.routing import operation, route
 from provisioning.triggers import inbox
@@ -93,5 +92,4 @@ routes = [
     route("account/notifications/actions/read", "api_read_notifications", post=read_all),
     route("account/notifications/<pk>/actions/read", "api_read_notification", post=read),
     route("account/notification-preferences", "api_notification_preferences", get=preferences, patch=choose),
-    *notification_configurations.routes,
 ]

@@ -278,5 +278,4 @@ routes = [
     route("policy-sets/<pk>/versions", "api_policy_set_versions", post=create_version),
     route("policy-sets/<pk>/actions/dry-run", "api_policy_dry_run", post=dry_run),
     route("policy-set-versions/<pk>", "api_policy_set_version", get=read_version),
-    *policy_results.routes,
 ]

@@ -2,6 +2,7 @@
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
+from django.urls import path
 from django.views.decorators.http import require_safe
 
 from portal.protocols import login
@@ -18,3 +19,6 @@ SERVICES = {
 @require_safe
 def discovery(request: HttpRequest) -> JsonResponse:
     return JsonResponse({**SERVICES, "login.v1": login.description()})
+
+
+routes = [path(".well-known/terraform.json", discovery, name="discovery")]

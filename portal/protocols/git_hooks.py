@@ -2,6 +2,7 @@
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
@@ -22,3 +23,6 @@ def hook(request: HttpRequest, pk: str) -> HttpResponse:
     if repository and webhooks.receive(repository, request.headers, body):
         return HttpResponse(status=202)
     return HttpResponse("The address or the secret is wrong.\n", "text/plain", status=401)
+
+
+routes = [path("hooks/git/<pk>", hook, name="git_hook")]

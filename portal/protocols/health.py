@@ -1,5 +1,6 @@
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 from django.views.decorators.http import require_safe
 
 from provisioning.runs.workers import live_slots
@@ -14,3 +15,6 @@ def healthz(request: HttpRequest) -> HttpResponse:
     # Expected while starting, and polled often, so Django is told not to log it as an error.
     response._has_been_logged = True  # type: ignore[attr-defined]
     return response
+
+
+routes = [path("healthz", healthz, name="healthz")]

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse, QueryDict
 from django.shortcuts import render
-from django.urls import reverse
+from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
@@ -82,3 +82,9 @@ def token(request: HttpRequest) -> JsonResponse:
 
 def _error(code: str, explanation: str, status: int = 400) -> JsonResponse:
     return JsonResponse({"error": code, "error_description": explanation}, status=status)
+
+
+routes = [
+    path("oauth/authorize", consent, name="login_consent"),
+    path("oauth/token", token, name="login_token"),
+]

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db.models import Count, Min
 from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import path
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
@@ -52,3 +53,6 @@ def _gauges() -> Iterator[tuple[str, str, dict[str, float]]]:
     yield "workers", "Workers that have reported recently.", {"": live_workers().count()}
     yield "worker_slots", "How many plans and applies can run at once.", {"": live_slots()}
     yield "worker_slots_busy", "How many are running.", {"": sum(runs.get(status, 0) for status in RUNNING)}
+
+
+routes = [path("metrics", metrics, name="metrics")]

@@ -5,6 +5,7 @@ import base64
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
@@ -57,3 +58,6 @@ def _password(request: HttpRequest) -> str:
 
 def _refusal(reason: str, status: int) -> HttpResponse:
     return HttpResponse(reason, status=status, content_type="text/plain")
+
+
+routes = [path("state/<run_id>", state, name="state_backend")]

@@ -6,10 +6,10 @@ from django import forms
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm
-from django.contrib.auth.views import LoginView
+from django.contrib.auth.views import LoginView, LogoutView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -177,3 +177,14 @@ def new_organization(request: Request) -> HttpResponse:
             created = organizations.create_organization(request.user, form.cleaned_data["organization"])
             return redirect("catalog", created.name)
     return page(request, "forms/page.html", None, form=form, title=_("New organization"), button=_("Create"))
+
+
+routes = [
+    path("", home, name="home"),
+    path("setup/<secret>/", setup, name="setup"),
+    path("join/<secret>/", invitation, name="invitation"),
+    path("accounts/login/", SignIn.as_view(), name="login"),
+    path("accounts/logout/", LogoutView.as_view(), name="logout"),
+    path("accounts/password/change/", password, name="password"),
+    path("organizations/new/", new_organization, name="new_organization"),
+]

@@ -13,7 +13,6 @@ from core.services.audit_log import Filters, search
 from portal import downloads
 from portal.web.audit_filters import FilterForm, in_words
 from portal.web.pages import Request, organization_named, page, paged
-from portal.web.views import handover, people
 
 # A verb with none of these words is grey.
 _TONES = {
@@ -67,6 +66,4 @@ def _plain(value: Any) -> str:
 routes = [
     path("app/<org>/audit/", audit_log, name="audit_log"),
     path("app/<org>/audit/export/", export, name="export_audit_log"),
-    path("app/<org>/ownerless/", handover.ownerless_workspaces, name="ownerless_workspaces"),
-    path("members/<pk>/removal/", people.removal, name="removal"),
 ]

@@ -7,6 +7,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import path
 from django.utils.translation import gettext as _
 
 from core.access import find, require
@@ -112,3 +113,9 @@ def _onward(request: Request, workspace: Workspace, run: Run | None) -> HttpResp
     if run is None:
         messages.success(request, _("Deleted. It had no resources, so there was nothing to destroy."))
     return redirect("run", run.pk) if run else redirect("workspace", workspace.pk)
+
+
+routes = [
+    path("workspaces/<pk>/delete/", delete, name="delete_workspace"),
+    path("workspaces/<pk>/destroy/", destroy, name="destroy_workspace"),
+]

@@ -4,6 +4,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import path
 from django.utils.translation import gettext_lazy, ngettext
 
 from core.roles import Action
@@ -55,3 +56,6 @@ def ownerless_workspaces(request: Request, org: str) -> HttpResponse:
         ticked=request.POST.getlist("workspaces"),
         ticks_all=not form.is_bound and "none" not in request.GET,
     )
+
+
+routes = [path("app/<org>/ownerless/", ownerless_workspaces, name="ownerless_workspaces")]

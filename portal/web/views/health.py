@@ -13,7 +13,6 @@ from core.roles import Action
 from portal.web.health_summary import health_of
 from portal.web.pages import Request
 from portal.web.statuses import translated
-from portal.web.views import fleet
 from portal.web.views.workspaces import workspace_page
 from provisioning.health import checks, evidence, restoring, schedule
 from provisioning.nocode.support import explanations_for
@@ -67,5 +66,4 @@ routes = [
     path("workspaces/<pk>/health/check/", check_now, name="check_health"),
     path("workspaces/<pk>/health/restore/", restore, name="restore_workspace"),
     path("workspaces/<pk>/health/switch/", switch, name="switch_health_checks"),
-    *fleet.routes,
 ]

@@ -3,6 +3,7 @@
 from django import forms
 from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
@@ -16,7 +17,6 @@ from core.access import find
 from core.roles import Action
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, page, paged
-from portal.web.views import channels
 from provisioning.triggers import emails, inbox
 from provisioning.triggers.models import Notification
 from provisioning.triggers.topics import PERSONAL
@@ -77,6 +77,7 @@ def preferences(request: Request) -> HttpResponse:
     return page(request, "notifications/settings.html", None, form=form, has_mail=emails.is_set_up())
 
 
+@login_not_required
 def switch_language(request: HttpRequest) -> HttpResponse:
     """Django's own view, and her emails follow."""
     if request.user.is_authenticated:
@@ -85,9 +86,9 @@ def switch_language(request: HttpRequest) -> HttpResponse:
 
 
 routes = [
+    path("language/", switch_language, name="set_language"),
     path("notifications/", notifications, name="notifications"),
     path("notifications/settings/", preferences, name="notification_settings"),
     path("notifications/read/", read_all, name="read_notifications"),
     path("notifications/<pk>/read/", read, name="read_notification"),
-    *channels.routes,
 ]

@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import path
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
@@ -199,3 +200,14 @@ def _preview_form(request: Request, offering: Offering, variables: Settings) -> 
 
 def _page(request: Request, template: str, offering: Offering, **context: Any) -> HttpResponse:
     return page(request, template, offering.organization, offering=offering, **context)
+
+
+routes = [
+    path("offerings/<pk>/", listing, name="offering_listing"),
+    path("offerings/<pk>/questions/", questions, name="offering_questions"),
+    path("offerings/<pk>/questions/<name>/", question, name="offering_question"),
+    path("offerings/<pk>/outputs/", outputs, name="offering_outputs"),
+    path("offerings/<pk>/file/", settings_file, name="offering_file"),
+    path("offerings/<pk>/formwork.yaml", export, name="export_offering"),
+    path("offerings/<pk>/drop-misfits/", drop_misfits, name="drop_misfits"),
+]

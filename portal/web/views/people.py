@@ -5,7 +5,7 @@ from django.contrib import messages
 from django.db.models import Count, Prefetch, Q
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -76,10 +76,8 @@ def invite(request: Request, org: str) -> HttpResponse:
     form.choose_from(project=organization.projects.all(), team=organization.teams.all())
     if form.is_valid():
         with form.showing_refusals():
-            path = reverse(
-                "invitation", args=[invitations.invite(request.user, organization, **form.cleaned_data)]
-            )
-            link = absolute(request, path)
+            secret = invitations.invite(request.user, organization, **form.cleaned_data)
+            link = absolute(request, reverse("invitation", args=[secret]))
             email = User.normalize_username(form.cleaned_data["email"])
             response = page(request, "people/invited.html", organization, link=link, email=email)
             response["Cache-Control"] = "no-store"
@@ -198,3 +196,16 @@ def delete_team(request: Request, pk: str) -> HttpResponse:
     organizations.delete_team(request.user, team)
     messages.success(request, _("%(name)s is deleted.") % {"name": team.name})
     return redirect("people", team.organization.name)
+
+
+routes = [
+    path("app/<org>/people/", people, name="people"),
+    path("app/<org>/people/invite/", invite, name="invite"),
+    path("invitations/<pk>/withdraw/", withdraw_invitation, name="withdraw_invitation"),
+    path("members/<pk>/admin/", set_admin, name="set_admin"),
+    path("members/<pk>/removal/", removal, name="removal"),
+    path("members/<pk>/remove/", remove_member, name="remove_member"),
+    path("app/<org>/teams/new/", new_team, name="new_team"),
+    path("teams/<pk>/", team, name="team"),
+    path("teams/<pk>/delete/", delete_team, name="delete_team"),
+]

@@ -5,7 +5,7 @@ from django.contrib import messages
 from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -117,3 +117,13 @@ def delete_project(request: Request, pk: str) -> HttpResponse:
     services.delete_project(request.user, project)
     messages.success(request, _("%(name)s is deleted.") % {"name": project.name})
     return redirect("projects", project.organization.name)
+
+
+routes = [
+    path("app/<org>/projects/", projects, name="projects"),
+    path("app/<org>/projects/new/", new_project, name="new_project"),
+    path("projects/<pk>/", project, name="project"),
+    path("projects/<pk>/settings/", project_settings, name="project_settings"),
+    path("projects/<pk>/delete/", delete_project, name="delete_project"),
+    path("grants/<pk>/revoke/", revoke_role, name="revoke_role"),
+]

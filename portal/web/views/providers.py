@@ -4,7 +4,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -77,3 +77,11 @@ def delete(request: Request, pk: str) -> HttpResponse:
     configuration = find(ProviderConfiguration, request.user, Action.ADMINISTER, pk=pk)
     offerings.delete_provider_configuration(request.user, configuration)
     return redirect("provider_configurations", configuration.organization.name)
+
+
+routes = [
+    path("app/<org>/provider-configurations/", configurations, name="provider_configurations"),
+    path("app/<org>/provider-configurations/new/", new, name="new_provider_configuration"),
+    path("provider-configurations/<pk>/", edit, name="provider_configuration"),
+    path("provider-configurations/<pk>/delete/", delete, name="delete_provider_configuration"),
+]

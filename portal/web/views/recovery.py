@@ -5,6 +5,7 @@ import secrets
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import path
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
@@ -54,3 +55,11 @@ def dismiss_stray(request: Request, pk: str) -> HttpResponse:
 def release(request: Request, pk: str) -> HttpResponse:
     strays.force_release(request.user, find(Workspace, request.user, Action.ADMINISTER, pk=pk))
     return redirect("review_workspace", pk)
+
+
+routes = [
+    path("workspaces/<pk>/review/", review, name="review_workspace"),
+    path("workspaces/<pk>/release/", release, name="release_workspace"),
+    path("strays/<pk>/import/", import_stray, name="import_stray"),
+    path("strays/<pk>/dismiss/", dismiss_stray, name="dismiss_stray"),
+]

@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -224,3 +224,14 @@ def _requirement(request: Request, version: ProviderVersion | None) -> str:
 def _host(request: Request) -> str:
     # The engines want a dot in a module's host name.
     return re.sub(r"^localhost(?=:|$)", "127.0.0.1", urlsplit(absolute(request, "/")).netloc)
+
+
+routes = [
+    path("app/<org>/registry/", modules, name="modules"),
+    path("app/<org>/registry/publish/", publish, name="publish"),
+    path("app/<org>/registry/providers/", private_providers, name="private_providers"),
+    path("modules/<pk>/", module, name="module"),
+    path("modules/<pk>/versions/<version>/", module_version, name="module_version"),
+    path("modules/<pk>/versions/<version>/pin/", pin, name="pin"),
+    path("modules/<pk>/versions/<version>/support/", support, name="version_support"),
+]

@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import path
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -82,3 +83,10 @@ def switch_engine(request: Request, org: str, name: str) -> HttpResponse:
     organization_named(request, org, Action.ADMINISTER)
     services.set_enabled(request.user, name, is_enabled=request.POST.get("enabled") == "true")
     return redirect("engines", org)
+
+
+routes = [
+    path("app/<org>/system/", workers_and_queue, name="system"),
+    path("app/<org>/system/engines/", engines, name="engines"),
+    path("app/<org>/system/engines/<name>/", switch_engine, name="switch_engine"),
+]

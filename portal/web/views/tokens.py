@@ -10,6 +10,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import path
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
@@ -107,3 +108,12 @@ def revoke(request: Request, pk: str) -> HttpResponse:
     if isinstance(holder, Organization):
         return redirect("organization_tokens", holder.name)
     return redirect("tokens")
+
+
+routes = [
+    # The address that OpenTofu and Terraform print.
+    path("app/settings/tokens", own, name="tokens"),
+    path("app/<org>/api-tokens/", of_organization, name="organization_tokens"),
+    path("teams/<pk>/tokens/", of_team, name="team_tokens"),
+    path("tokens/<pk>/revoke/", revoke, name="revoke_token"),
+]

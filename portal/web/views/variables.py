@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -180,3 +180,12 @@ def _list_url(scope: Scope) -> str:
     return reverse(
         "project_variables" if isinstance(scope, Project) else "workspace_variables", args=[scope.pk]
     )
+
+
+routes = [
+    path("app/<org>/variables/", of_organization, name="organization_variables"),
+    path("projects/<pk>/variables/", of_project, name="project_variables"),
+    path("workspaces/<pk>/variables/", of_workspace, name="workspace_variables"),
+    path("variables/<pk>/", edit, name="variable"),
+    path("variables/<pk>/delete/", delete, name="delete_variable"),
+]

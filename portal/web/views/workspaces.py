@@ -5,6 +5,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import path
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
@@ -215,3 +216,15 @@ def lock(request: Request, pk: str) -> HttpResponse:
 def unlock(request: Request, pk: str) -> HttpResponse:
     runs.unlock(request.user, find(Workspace, request.user, Action.ADMINISTER, pk=pk))
     return redirect("workspace", pk)
+
+
+routes = [
+    path("app/<org>/workspaces/", workspaces, name="workspaces"),
+    path("app/<org>/workspaces/<name>", by_name, name="workspace_by_name"),
+    path("workspaces/<pk>/", workspace, name="workspace"),
+    path("workspaces/<pk>/reveal/", reveal, name="reveal_output"),
+    path("workspaces/<pk>/runs/", history, name="workspace_runs"),
+    path("workspaces/<pk>/settings/", settings, name="workspace_settings"),
+    path("workspaces/<pk>/lock/", lock, name="lock_workspace"),
+    path("workspaces/<pk>/unlock/", unlock, name="unlock_workspace"),
+]
