@@ -1,11 +1,11 @@
-"""Asking a model's `permitted(actor, action)` queryset about one row."""
+"""Checks on one actor and one row. Most ask the model's `permitted(actor, action)` queryset."""
 
 from typing import Any, TypeVar
 
 from django.db import models
 
 from core.errors import NotPermitted
-from core.models import User
+from core.models import Organization, User
 from core.roles import Action
 
 Row = TypeVar("Row", bound=models.Model)
@@ -23,6 +23,17 @@ def require(actor: User, action: Action, row: models.Model) -> None:
 def require_person(actor: User) -> None:
     """For what would let a team's or an organization's token outgrow its rights."""
     if actor.is_service_account:
+        raise NotPermitted
+
+
+def require_site_admin(actor: User) -> None:
+    if not actor.is_site_admin:
+        raise NotPermitted
+
+
+def require_within(organization: Organization, *rows: Any) -> None:
+    """Refuse a project, team or other row of another organization. None is passed over."""
+    if any(row and row.organization_id != organization.pk for row in rows):
         raise NotPermitted
 
 

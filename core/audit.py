@@ -31,6 +31,12 @@ def record_everywhere(user: User, action: str, **detail: Any) -> None:
         record(user, organization, action, user, **detail)
 
 
+def record_for_installation(actor: User | None, action: str, target: Record, **detail: Any) -> None:
+    """For a change to what all organizations share."""
+    for organization in Organization.objects.all():
+        record(actor, organization, action, target, **detail)
+
+
 def _places_of(target: Record) -> dict[str, Any]:
     """By the usual names of foreign keys, since this package knows nothing of those above it."""
     row = getattr(target, "run", None) or target

@@ -29,6 +29,7 @@ class Record(models.Model):
 
 
 _PORTAL = "formwork"
+DEFAULT_PROJECT = "Default Project"
 
 
 class UserManager(BaseUserManager["User"]):
@@ -178,6 +179,11 @@ class Team(Record):
 class ProjectQuerySet(models.QuerySet["Project"]):
     def permitted(self, actor: User, action: Action) -> Self:
         return self.filter(pk__in=projects_with_role(actor, *roles_for(action, ON_PROJECT)))
+
+    def usual(self) -> "Project | None":
+        """For a request that names none: the only one of these, or else the one with the default name."""
+        projects = list(self[:2])
+        return projects[0] if len(projects) == 1 else self.filter(name__iexact=DEFAULT_PROJECT).first()
 
 
 @compiled_once

@@ -6,8 +6,8 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
-from core.access import can, require
-from core.errors import NotPermitted, Refused
+from core.access import can, require, require_within
+from core.errors import Refused
 from core.models import Membership, Organization, Team, User
 from core.roles import Action, Role
 from core.services import organizations, projects
@@ -60,8 +60,7 @@ def hand_over(
     left = set(ownerless(organization).values_list("pk", flat=True))
     organizations.require_own(organization, user=None if owner == actor else owner, team=team)
     for workspace in map(take_turn, sorted(workspaces, key=lambda workspace: workspace.pk)):
-        if workspace.organization_id != organization.pk:
-            raise NotPermitted
+        require_within(organization, workspace)
         require_live(workspace)
         _let_manage(actor, workspace, owner, team)
         new_owner = owner or (actor if workspace.pk in left else workspace.owner)

@@ -8,14 +8,14 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require, require_person
+from core.access import require, require_person, require_within
 from core.authentication.models import IdentityProvider
 from core.errors import NotPermitted, Refused
 from core.identifiers import digest, new_secret
 from core.models import Grant, Invitation, LoginCode, Membership, Organization, Project, Team, User
 from core.roles import Action, Role
 from core.services.accounts import choose_password, clean_email, create_account, revoke_tokens
-from core.services.organizations import members_of, require_own
+from core.services.organizations import members_of
 
 LIFETIME = timedelta(days=7)
 
@@ -34,9 +34,7 @@ def invite(
     """Return the link's secret. It replaces any earlier invitation to the same address."""
     require_person(actor)
     require(actor, Action.ADMINISTER, organization)
-    require_own(organization, team=team)
-    if project and project.organization_id != organization.pk:
-        raise NotPermitted
+    require_within(organization, team, project)
     email = clean_email(email)
     if members_of(organization).filter(email=email).exists():
         raise Refused(_("This person is already a member."), field="email")

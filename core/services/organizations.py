@@ -11,10 +11,10 @@ from django.utils.text import slugify
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import find, require, require_person
+from core.access import find, require, require_person, require_site_admin, require_within
 from core.errors import NotPermitted, Refused
 from core.identifiers import clean_name, clean_title
-from core.models import ApiToken, Grant, Membership, Organization, Project, Team, User
+from core.models import DEFAULT_PROJECT, ApiToken, Grant, Membership, Organization, Project, Team, User
 from core.roles import Action
 from core.services import departures
 
@@ -24,8 +24,7 @@ logger = logging.getLogger(__name__)
 @transaction.atomic
 def create_organization(actor: User, title: str, *, name: str = "") -> Organization:
     """Without a name, one is made from the title."""
-    if not actor.is_site_admin:
-        raise NotPermitted
+    require_site_admin(actor)
     # A request and its retry take turns.
     User.objects.select_for_update(no_key=True).get(pk=actor.pk)
     name = name and clean_name(name)
@@ -34,7 +33,7 @@ def create_organization(actor: User, title: str, *, name: str = "") -> Organizat
     title = _free_title(title, field="title" if name else "organization")
     organization = Organization.objects.create(name=name or _free_name(title), title=title)
     Membership.objects.create(organization=organization, user=actor, is_admin=True)
-    Project.objects.create(organization=organization, name="Default Project")
+    Project.objects.create(organization=organization, name=DEFAULT_PROJECT)
     audit.record(actor, organization, "organization.create", organization)
     return organization
 
@@ -53,8 +52,7 @@ def retitle(actor: User, organization: Organization, title: str) -> None:
 def delete_organization(actor: User, organization: Organization) -> None:
     """Its audit log goes with it, so this takes a site admin, and leaves a line in the operator's log."""
     require(actor, Action.ADMINISTER, organization)
-    if not actor.is_site_admin:
-        raise NotPermitted
+    require_site_admin(actor)
     _retire(Q(for_organization=organization) | Q(for_team__organization=organization))
     audit.erase(organization)
     try:
@@ -96,12 +94,15 @@ def members_of(organization: Organization) -> QuerySet[User]:
     return User.objects.filter(memberships__organization=organization).order_by("name", "email")
 
 
+def admins_of(organization: Organization) -> QuerySet[User]:
+    return User.objects.filter(memberships__organization=organization, memberships__is_admin=True)
+
+
 def require_own(organization: Organization, *, user: User | None = None, team: Team | None = None) -> None:
     """Refuse a person or team from another organization."""
     if user and not members_of(organization).filter(pk=user.pk).exists():
         raise NotPermitted
-    if team and team.organization_id != organization.pk:
-        raise NotPermitted
+    require_within(organization, team)
 
 
 @transaction.atomic

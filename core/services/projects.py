@@ -5,7 +5,7 @@ from django.db.models import ProtectedError
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import require, require_within
 from core.errors import Refused
 from core.identifiers import clean_title
 from core.models import Grant, Project, Team, User
@@ -61,7 +61,7 @@ def revoke_role(actor: User, grant: Grant) -> None:
 def set_team_roles(actor: User, project: Project, team: Team, roles: set[Role]) -> Grant | None:
     """Returns the team's oldest grant, which keeps its id for as long as the team has any role."""
     require(actor, Action.ADMINISTER, project)
-    require_own(project.organization, team=team)
+    require_within(project.organization, team)
     take_turn(project.organization)
     grants = project.grants.filter(team=team).order_by("created_at")
     if set(grants.values_list("role", flat=True)) != roles:

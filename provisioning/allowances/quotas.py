@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
-from core.errors import NotPermitted, Refused
+from core.access import require, require_within
+from core.errors import Refused
 from core.models import Project, Team, User
 from core.roles import Action
 from core.services import organizations
@@ -114,9 +114,7 @@ def set_quota(
     """Those who already have more keep what they have."""
     organization = offering.organization
     require(actor, Action.ADMINISTER, organization)
-    organizations.require_own(organization, team=team)
-    if project and project.organization_id != organization.pk:
-        raise NotPermitted
+    require_within(organization, team, project)
     if (team and per != Per.TEAM) or (project and per != Per.PROJECT):
         raise Refused(_("Only a team's quota names a team, and only a project's a project."), field="per")
     if not 0 <= most <= MOST:

@@ -8,8 +8,9 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import NotPermitted, Refused
-from core.models import Organization, User
+from core.models import User
 from core.roles import Action
+from core.services import organizations
 from provisioning.chains.links import others_seen_by
 from provisioning.chains.models import RunTrigger
 from provisioning.workspaces.models import Workspace
@@ -30,7 +31,7 @@ def add_trigger(actor: User, workspace: Workspace, source: Workspace) -> RunTrig
     if not others_seen_by(actor, workspace).filter(pk=source.pk).exists():
         raise NotPermitted
     # Two triggers added at once could each close half of a circle.
-    Organization.objects.select_for_update(no_key=True).get(pk=workspace.organization_id)
+    organizations.take_turn(workspace.organization)
     present = workspace.run_triggers.live()
     if present.filter(source=source).exists():
         raise Refused(_("“%(name)s” already starts this workspace.") % {"name": source}, field="source")

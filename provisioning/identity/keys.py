@@ -11,8 +11,9 @@ from django.utils.translation import gettext as _
 from jwt.algorithms import RSAAlgorithm
 
 from core import audit
-from core.errors import NotPermitted, Refused
-from core.models import Organization, User
+from core.access import require_site_admin
+from core.errors import Refused
+from core.models import User
 from provisioning.identity.models import KeyRing, SigningKey, Stage
 
 ALGORITHM = "RS256"
@@ -49,7 +50,7 @@ def key_for_tokens(expire_at: datetime) -> SigningKey:
 
 @transaction.atomic
 def rotate(actor: User) -> None:
-    _require_site_admin(actor)
+    require_site_admin(actor)
     current, following = _take_turn()
     if timezone.now() < following.signs_from:
         message = _("The keys have just been rotated. Clouds have until %(time)s UTC to learn the next one.")
@@ -60,7 +61,7 @@ def rotate(actor: User) -> None:
 @transaction.atomic
 def trim(actor: User) -> None:
     """Stop publishing retired keys, although tokens that they signed may still be in use."""
-    _require_site_admin(actor)
+    require_site_admin(actor)
     _take_turn()
     _withdraw(actor, SigningKey.objects.filter(stage=Stage.RETIRED))
 
@@ -68,7 +69,7 @@ def trim(actor: User) -> None:
 @transaction.atomic
 def replace_all(actor: User) -> None:
     """After a leak, which would include the next key. No token issued so far can be verified any more."""
-    _require_site_admin(actor)
+    require_site_admin(actor)
     _take_turn()
     _withdraw(actor, SigningKey.objects.all())
     _take_turn()
@@ -109,7 +110,7 @@ def _promote(actor: User | None, current: SigningKey, following: SigningKey) -> 
     following.stage, following.signs_from = Stage.CURRENT, timezone.now()
     following.save(update_fields=["stage", "signs_from"])
     _make(Stage.NEXT, timezone.now() + NOTICE)
-    _record(actor, "signing_key.rotate", following, retired=current.pk)
+    audit.record_for_installation(actor, "signing_key.rotate", following, retired=current.pk)
     SigningKey.objects.filter(_spent()).delete()
     return following
 
@@ -120,16 +121,5 @@ def _spent() -> Q:
 
 def _withdraw(actor: User, keys: QuerySet[SigningKey]) -> None:
     for key in keys.defer("private_pem"):
-        _record(actor, "signing_key.withdraw", key)
+        audit.record_for_installation(actor, "signing_key.withdraw", key)
     keys.delete()
-
-
-def _record(actor: User | None, action: str, key: SigningKey, **detail: str) -> None:
-    # The keys are the installation's, so this is news to every organization.
-    for organization in Organization.objects.all():
-        audit.record(actor, organization, action, key, **detail)
-
-
-def _require_site_admin(actor: User) -> None:
-    if not actor.is_site_admin:
-        raise NotPermitted

@@ -6,7 +6,7 @@ from django.db.models.functions import Lower
 
 from core.encryption import EncryptedJSONField
 from core.identifiers import NAME_LENGTH
-from core.models import AdministeredQuerySet, Organization, Project, Record, Team, User
+from core.models import AdministeredQuerySet, Organization, Project, ProjectQuerySet, Record, Team, User
 from core.roles import Action
 from provisioning.variables.models import KEY_LENGTH
 from provisioning.workspaces.models import Workspace
@@ -84,7 +84,7 @@ class Offering(Record):
     def organization(self) -> Organization:
         return self.module.organization
 
-    def projects_open_to(self, actor: User) -> models.QuerySet[Project]:
+    def projects_open_to(self, actor: User) -> ProjectQuerySet:
         projects = self.projects.all() if self.is_restricted else self.organization.projects.all()
         return Project.objects.permitted(actor, Action.ORDER).filter(pk__in=projects)
 

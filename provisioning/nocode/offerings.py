@@ -9,8 +9,8 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
-from core.errors import NotPermitted, Refused
+from core.access import require, require_within
+from core.errors import Refused
 from core.events import Kind, announce
 from core.identifiers import as_typed
 from core.models import Project, User
@@ -166,11 +166,7 @@ def set_availability(
     """`projects` of None opens the offering to every project."""
     require(actor, Action.ADMINISTER, offering)
     listed, configurations = list(projects or ()), list(provider_configurations)
-    owners = {project.organization_id for project in listed} | {
-        item.organization_id for item in configurations
-    }
-    if owners - {offering.organization.pk}:
-        raise NotPermitted
+    require_within(offering.organization, *listed, *configurations)
     if len({item.provider for item in configurations}) < len(configurations):
         raise Refused(_("Choose one configuration for each provider."), field="provider_configurations")
     offering.is_restricted = projects is not None

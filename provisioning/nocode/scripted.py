@@ -27,17 +27,13 @@ from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import take_turn
 
 _FROM_THE_API = RunOptions(source="tfe-api")
-_DEFAULT_PROJECT = "Default Project"
 
 
 def usual_project(actor: User, offering: Offering) -> Project:
     """For an order that names none."""
-    projects = list(offering.projects_open_to(actor))
-    if len(projects) > 1:
-        projects = [project for project in projects if project.name.lower() == _DEFAULT_PROJECT.lower()]
-    if not projects:
+    if (project := offering.projects_open_to(actor).usual()) is None:
         raise Refused(_("Name the project to order in."), field="project")
-    return projects[0]
+    return project
 
 
 def order(

@@ -6,13 +6,13 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import require, require_within
 from core.errors import Refused
 from core.events import Kind, announce
 from core.identifiers import as_typed
 from core.models import Organization, Team, User
 from core.roles import Action
-from core.services.organizations import require_own
+from core.services.organizations import admins_of
 from provisioning.nocode.models import Explanation, Offering
 from provisioning.runs.guard_models import HelpRequest
 from provisioning.runs.models import Run
@@ -76,7 +76,7 @@ def explanations_for(workspace: Workspace, causes: list[dict[str, str]]) -> list
 @transaction.atomic
 def set_owners(actor: User, offering: Offering, team: Team | None) -> None:
     require(actor, Action.ADMINISTER, offering)
-    require_own(offering.organization, team=team)
+    require_within(offering.organization, team)
     offering.owners = team
     offering.save(update_fields=["owners"])
     audit.record(actor, offering.organization, "offering.set_owners", offering, team=team and team.name)
@@ -95,8 +95,7 @@ def ask_for_help(actor: User, run: Run, comment: str = "") -> HelpRequest:
         return open_request
     team, organization = owners_of(run), run.workspace.organization
     request = run.help_requests.create(asked_by=actor, comment=clean_comment(comment), team=team)
-    admins = User.objects.filter(memberships__organization=organization, memberships__is_admin=True)
-    helpers = list((team.people() if team else admins).values_list("pk", flat=True))
+    helpers = list((team.people() if team else admins_of(organization)).values_list("pk", flat=True))
     audit.record(actor, organization, "run.ask_for_help", run)
     announce(Kind.HELP_REQUESTED, organization.pk, run, by=actor.pk, comment=request.comment, helpers=helpers)
     return request

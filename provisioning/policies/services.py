@@ -10,12 +10,12 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import find, require
-from core.errors import NotPermitted, Refused
+from core.access import find, require, require_within
+from core.errors import Refused
 from core.identifiers import clean_title
 from core.models import Project, User
 from core.roles import Action
-from core.services.organizations import require_own, take_turn
+from core.services.organizations import take_turn
 from provisioning.policies.models import Attachment, PolicySet
 from provisioning.workspaces.models import Workspace
 
@@ -47,7 +47,7 @@ def save_set(
     name = clean_title(settings.pop("name", policy_set.name))
     if organization.policy_sets.filter(name__iexact=name).exclude(pk=policy_set.pk).exists():
         raise Refused(_("A policy set with this name exists already."), field="name")
-    require_own(organization, team=settings.get("override_team"))
+    require_within(organization, settings.get("override_team"))
     for key, value in (settings | {"name": name, "updated_at": timezone.now()}).items():
         setattr(policy_set, key, value)
     policy_set.save()
@@ -93,8 +93,7 @@ def note_change(actor: User, action: str, policy_set: PolicySet, **detail: Any) 
 
 
 def _attach(policy_set: PolicySet, places: Collection[Place], excludes: bool) -> None:
-    if any(place.organization_id != policy_set.organization_id for place in places):
-        raise NotPermitted
+    require_within(policy_set.organization, *places)
     attachments = (
         Attachment(
             policy_set=policy_set,

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils.text import Truncator
 
 from core.access import can
 from core.events import Kind, in_every_language
 from core.models import Grant, User
 from core.roles import Role
+from core.services.organizations import admins_of
 from provisioning.nocode.models import Offering
 from provisioning.policies.models import PolicySet
 from provisioning.rollouts.models import Cause, Rollout
@@ -59,13 +60,16 @@ def _admins(workspace: Workspace) -> set[str]:
     grants = Grant.objects.filter(project=workspace.project_id, role=Role.ADMIN)
     people = User.objects.filter(is_service_account=False, is_active=True)
     own = people.filter(Q(grants__in=grants) | Q(teams__grants__in=grants))
-    return {person.pk for person in own or _organization_admins(workspace)}
+    return {person.pk for person in own} or _organization_admins(workspace)
 
 
-def _organization_admins(workspace: Workspace) -> QuerySet[User]:
-    return User.objects.filter(
-        memberships__organization=workspace.organization_id, memberships__is_admin=True
-    )
+def _organization_admins(workspace: Workspace) -> set[str]:
+    return {person.pk for person in admins_of(workspace.organization)}
+
+
+def _keepers(workspace: Workspace) -> set[str]:
+    team = workspace.team.members.all() if workspace.team else []
+    return {workspace.owner_id, *(member.pk for member in team)}
 
 
 def _masked(run: Run, text: str) -> str:
@@ -130,7 +134,7 @@ def _deciders(run: Run) -> set[str]:
     if Awaits.ADMIN in awaited:
         people |= _requesters(run) | _admins(run.workspace)
     if Awaits.OVERRIDE in awaited or any(len(need.people) < need.missing for need in approvals.needs(run)):
-        people |= _requesters(run) | {person.pk for person in _organization_admins(run.workspace)}
+        people |= _requesters(run) | _organization_admins(run.workspace)
     return people | _override_teams(run)
 
 
@@ -175,8 +179,7 @@ def _upgrade_offered(note: Note) -> Iterator[Story]:
     workspaces = list(outdated.prefetch_related("team__members"))
     people: dict[str, list[Workspace]] = {}
     for workspace in workspaces:
-        team = workspace.team.members.all() if workspace.team else []
-        for person_id in {workspace.owner_id, *(member.pk for member in team)}:
+        for person_id in _keepers(workspace):
             people.setdefault(person_id, []).append(workspace)
     if workspaces:
         yield Story("upgrade_available", workspaces, people, {"offering": offering.title, "version": version})
@@ -184,11 +187,7 @@ def _upgrade_offered(note: Note) -> Iterator[Story]:
 
 def _workspace_news(note: Note) -> Iterator[Story]:
     workspace = Workspace.objects.get(pk=note.subject_id)
-    people = {
-        workspace.owner_id,
-        *(member.pk for member in (workspace.team.people() if workspace.team else ())),
-    }
-    people |= _admins(workspace) if note.detail.get("tells_admins") else set()
+    people = _keepers(workspace) | (_admins(workspace) if note.detail.get("tells_admins") else set())
     workspaces = [workspace]
     yield Story(
         note.detail["topic"], workspaces, dict.fromkeys(people, workspaces), note.detail.get("facts", {})
@@ -200,7 +199,7 @@ def _rollout_news(note: Note) -> Iterator[Story]:
     workspaces = list(Workspace.objects.filter(pk__in=rollout.members.values("workspace")))
     people = {rollout.leader_id}
     if cause == Cause.LEADER_LEFT:
-        people = {person.pk for person in _organization_admins(workspaces[0])}
+        people = _organization_admins(workspaces[0])
     facts = {
         "offering": rollout.offering.title,
         "version": rollout.version.version,

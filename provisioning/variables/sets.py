@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import require, require_within
 from core.errors import NotPermitted, Refused
 from core.identifiers import clean_title
 from core.models import Organization, Project, User
@@ -129,9 +129,8 @@ def _turn_to_move(variable_set: VariableSet) -> VariableSet:
 def _attach(actor: User, own: VariableSet, targets: Collection[Target]) -> None:
     present = {*own.projects.all(), *own.workspaces.all()}
     added = [target for target in dict.fromkeys(targets) if target not in present]
+    require_within(own.organization, *added)
     for target in added:
-        if target.organization_id != own.organization_id:
-            raise NotPermitted
         if own.project_id not in (None, target.pk if isinstance(target, Project) else target.project_id):
             raise Refused(_("A project's set applies only to that project and its workspaces."))
         if isinstance(target, Workspace):

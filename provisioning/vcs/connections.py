@@ -13,14 +13,14 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
-from core.errors import NotPermitted, Refused
+from core.access import require, require_within
+from core.errors import Refused
 from core.identifiers import as_typed, clean_title, new_id
 from core.models import Project, User
 from core.roles import Action
 from core.services.organizations import take_turn
 from provisioning.vcs.addresses import clean_address, clean_path
-from provisioning.vcs.models import Connection, Kind, Repository, StackSource, Tag, WorkspaceSource
+from provisioning.vcs.models import Connection, Kind, Repository, Tag
 
 _PUBLIC_KEY = re.compile(r"(?:ssh|ecdsa)-\S+ AAAA\S+")
 
@@ -57,8 +57,7 @@ def save_connection(
     connection.save()
     User.objects.filter(pk=connection.account_id).update(name=f"Git: {connection.name}")
     if projects is not None:
-        if any(project.organization_id != organization.pk for project in projects):
-            raise NotPermitted
+        require_within(organization, *projects)
         connection.projects.set(projects)
     connection.repositories.update(due_at=timezone.now(), failures=0, webhook_error="")
     detail = {
@@ -115,10 +114,8 @@ def _clean_host_key(text: str) -> str:
 def delete_connection(actor: User, connection: Connection) -> None:
     require(actor, Action.ADMINISTER, connection)
     take_turn(connection.organization)
-    WorkspaceSource.objects.filter(
-        repository__connection=connection, workspace__archived_at__isnull=False
-    ).delete()
-    StackSource.objects.filter(repository__connection=connection, stack__deleted_at__isnull=False).delete()
+    for repository in connection.repositories.all():
+        drop_dead_sources(repository)
     if used := [repository.path for repository in connection.repositories.all() if is_used(repository)]:
         message = _("Disconnect what comes from these repositories first: %(names)s.")
         raise Refused(message % {"names": ", ".join(used[:10])})
@@ -126,6 +123,12 @@ def delete_connection(actor: User, connection: Connection) -> None:
     # The account stays, because versions, runs and the audit log name it.
     User.objects.filter(pk=connection.account_id).update(is_active=False)
     connection.delete()
+
+
+def drop_dead_sources(repository: Repository) -> None:
+    """Workspaces and stacks keep their rows when they are deleted, so nothing cascades."""
+    repository.workspacesources.exclude(workspace__archived_at=None).delete()
+    repository.stacksources.exclude(stack__deleted_at=None).delete()
 
 
 def is_used(repository: Repository) -> bool:

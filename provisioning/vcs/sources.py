@@ -9,8 +9,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
-from core.errors import NotPermitted, Refused
+from core.access import require, require_within
+from core.errors import Refused
 from core.models import Organization, Project, User
 from core.roles import Action
 from provisioning.nocode import publishing
@@ -32,7 +32,7 @@ from provisioning.vcs.models import (
 )
 from provisioning.workspaces import settings, uploads
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_independent, require_live, take_turn
+from provisioning.workspaces.services import take_turn
 from registry import modules
 from registry.models import Module
 
@@ -123,13 +123,7 @@ def connect_workspace(
     _require_open(actor, workspace.project, connection, repository, old)
     chosen = _repository(connection, workspace.organization, repository)
     workspace = take_turn(workspace)
-    require_live(workspace)
-    if workspace.is_no_code:
-        raise Refused(
-            _("This workspace was ordered from the catalog, so its configuration cannot be replaced.")
-        )
-    require_independent(workspace)
-    uploads.require_remote(workspace)
+    uploads.require_open_to_files(workspace)
     paths = sorted({_clean_folder(path, "other_paths") for path in other_paths if path.strip()})
     if len(paths) > MOST_PATHS:
         raise Refused(_("List at most %d paths.") % MOST_PATHS, field="other_paths")
@@ -207,8 +201,7 @@ def disconnect(actor: User, target: Target) -> None:
 
 
 def _repository(connection: Connection, organization: Organization, text: str) -> Repository:
-    if connection.organization_id != organization.pk:
-        raise NotPermitted
+    require_within(organization, connection)
     return repository_at(connection, text)
 
 

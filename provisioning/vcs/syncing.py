@@ -17,7 +17,7 @@ from engine.git import GitError, clone_of
 from provisioning.runs.outages import is_outage
 from provisioning.vcs import checks, policy_files, pushes, rehearsals, stack_files, tags, webhooks
 from provisioning.vcs.addresses import remote_of
-from provisioning.vcs.connections import is_used
+from provisioning.vcs.connections import drop_dead_sources, is_used
 from provisioning.vcs.hosts import host_of
 from provisioning.vcs.looks import Look
 from provisioning.vcs.models import BranchSource, Connection, ModuleSource, Repository, Source
@@ -46,8 +46,7 @@ def attend(pk: str) -> None:
 
 @transaction.atomic
 def _forget_if_unused(repository: Repository) -> bool:
-    repository.workspacesources.exclude(workspace__archived_at=None).delete()
-    repository.stacksources.exclude(stack__deleted_at=None).delete()
+    drop_dead_sources(repository)
     if is_used(repository):
         return False
     take_turn(repository.organization)

@@ -6,15 +6,18 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from core import audit
+from core.access import require_site_admin
 from core.errors import NotPermitted, Refused
 from core.identifiers import as_typed
-from core.models import Organization, User
+from core.models import User
 from engine import tools
 from engine.errors import EngineError
 from engine.process import identify
 from engine.programs import BUILT_IN, TITLES, Program, checksum
 from engine.versions import is_release, satisfies
 from provisioning.workspaces.models import EngineVersion
+
+_LATEST = "latest"
 
 
 def listed() -> list[tuple[Program, bool]]:
@@ -59,7 +62,7 @@ def choose(wish: str, required_version: str, *, usual: str = "") -> Program:
 def wish_for(terraform_version: str) -> str:
     """The API names a release or a constraint, but no kind. Where both kinds have one, it is OpenTofu."""
     wanted = as_typed(terraform_version)
-    if wanted in ("", "latest"):
+    if wanted in ("", _LATEST):
         return ""
     if wanted in wishes():
         return wanted
@@ -67,6 +70,11 @@ def wish_for(terraform_version: str) -> str:
         return program.name
     message = _("No engine on the list has this version. It has: %(engines)s. An admin can add one.")
     raise Refused(message % {"engines": ", ".join(map(str, enabled()))}, field="terraform_version")
+
+
+def version_in(wish: str) -> str:
+    """As the API names it: the way back from `wish_for`."""
+    return wish.partition("=")[2] or _LATEST
 
 
 def named(name: str, sha256: str) -> Program:
@@ -84,7 +92,7 @@ def title_of(wish: str) -> str:
 
 def add_engine(actor: User, *, kind: str, version: str, path: str = "") -> Program:
     """Fetch a release, or register a file that every worker has, and see that it is what it claims."""
-    _require_site_admin(actor)
+    require_site_admin(actor)
     version, path = as_typed(version).lower().removeprefix("v"), path.strip()
     if kind not in TITLES or not is_release(version) or not satisfies(version, ">= 1.0"):
         raise Refused(_("Name a release of 1.0 or later in three numbers, such as 1.9.8."), field="version")
@@ -102,7 +110,7 @@ def add_engine(actor: User, *, kind: str, version: str, path: str = "") -> Progr
 
 
 def set_enabled(actor: User, name: str, *, is_enabled: bool) -> None:
-    _require_site_admin(actor)
+    require_site_admin(actor)
     program = next((program for program, _is_enabled in listed() if program.name == name), None)
     if program is None:
         raise NotPermitted
@@ -118,11 +126,4 @@ def _store(actor: User, program: Program, *, is_enabled: bool) -> None:
         version=program.version,
         defaults={"own_path": program.own_path, "sha256": program.sha256, "enabled": is_enabled},
     )[0]
-    # The list is the installation's, so it is news to every organization.
-    for organization in Organization.objects.all():
-        audit.record(actor, organization, "engine.save", row, enabled=is_enabled, sha256=program.sha256)
-
-
-def _require_site_admin(actor: User) -> None:
-    if not actor.is_site_admin:
-        raise NotPermitted
+    audit.record_for_installation(actor, "engine.save", row, enabled=is_enabled, sha256=program.sha256)

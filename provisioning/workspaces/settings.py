@@ -9,8 +9,8 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
-from core.errors import NotPermitted, Refused
+from core.access import require, require_within
+from core.errors import Refused
 from core.identifiers import as_typed
 from core.models import Project, User
 from core.roles import Action
@@ -68,8 +68,7 @@ def move_to(actor: User, workspace: Workspace, project: Project) -> None:
         return
     require(actor, Action.ADMINISTER, workspace)
     require(actor, Action.ADMINISTER, project)
-    if project.organization_id != workspace.organization_id:
-        raise NotPermitted
+    require_within(workspace.organization, project)
     before = take_turn(workspace)
     require_independent(before)
     if before.parts.exists():

@@ -33,12 +33,7 @@ def require_remote(workspace: Workspace) -> None:
         raise Refused(_("This workspace only stores state. Run the engine on your own machine."))
 
 
-@transaction.atomic
-def announce(
-    actor: User, workspace: Workspace, *, auto_queue_runs: bool, speculative: bool, provisional: bool
-) -> ConfigurationVersion:
-    """A configuration version that waits for its files."""
-    require(actor, Action.ADMINISTER, workspace)
+def require_open_to_files(workspace: Workspace) -> None:
     require_live(workspace)
     if workspace.is_no_code:
         raise Refused(
@@ -46,6 +41,15 @@ def announce(
         )
     require_independent(workspace)
     require_remote(workspace)
+
+
+@transaction.atomic
+def announce(
+    actor: User, workspace: Workspace, *, auto_queue_runs: bool, speculative: bool, provisional: bool
+) -> ConfigurationVersion:
+    """A configuration version that waits for its files."""
+    require(actor, Action.ADMINISTER, workspace)
+    require_open_to_files(workspace)
     configuration = workspace.configuration_versions.create(
         status=UploadStatus.PENDING,
         auto_queue_runs=auto_queue_runs,
