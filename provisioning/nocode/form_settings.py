@@ -1,4 +1,4 @@
-"""An offering's settings as one document, and that document as YAML. docs/form-settings.md lists the keys."""
+"""An offering's settings as one document, and as YAML. docs/admin/form-settings.md lists the keys."""
 
 import re
 from collections.abc import Callable

@@ -132,5 +132,5 @@ def test_any_settings_survive_export_and_import_to_the_digit(document):
 
 
 def test_the_documented_example_is_valid():
-    example = (ROOT / "docs/form-settings.md").read_text().split("```yaml")[1].split("```")[0]
+    example = (ROOT / "docs/admin/form-settings.md").read_text().split("```yaml")[1].split("```")[0]
     assert from_yaml(example)["variables"]["backup_days"]["shown_if"] == {"variable": "backups"}
