@@ -34,6 +34,12 @@ def as_typed(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
+def require_typed(name: str, typed: str) -> None:
+    """For confirming a deletion."""
+    if as_typed(typed).lower() != name.lower():
+        raise Refused(_("Type the name exactly: %(name)s") % {"name": name}, field="name")
+
+
 def clean_title(text: str, *, field: str = "name", length: int = NAME_LENGTH) -> str:
     """A name for people to read, in any script."""
     title = " ".join(as_typed(text).split())

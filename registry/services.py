@@ -1,7 +1,6 @@
 """Publishing: read the upload with the engine first, then store it in one transaction."""
 
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -20,6 +19,7 @@ from engine.errors import EngineError
 from engine.modules import archives
 from engine.modules.inspection import inspect_module, validate_module
 from engine.modules.schema import Schema
+from engine.scratch import scratch_folder
 from registry.models import Module, ModuleContent, ModuleVersion, Numbered, PendingVersion
 
 FORM_SETTINGS_FILES = ("formwork.yaml", "formwork.yml")
@@ -39,9 +39,9 @@ class Package:
 
 
 def read_package(upload: IO[bytes], subfolder: str = "", *, validate: bool = True) -> Package:
-    with tempfile.TemporaryDirectory(prefix="formwork-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            unpacked = archives.unpack(upload, Path(scratch), subfolder)
+            unpacked = archives.unpack(upload, scratch, subfolder)
             folder = unpacked.tree / unpacked.subfolder
             package = Package(
                 archive=archives.pack(unpacked.tree),

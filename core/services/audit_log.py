@@ -1,9 +1,6 @@
 """Searching and exporting the audit log."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time
@@ -15,6 +12,7 @@ from core.access import require
 from core.identifiers import as_typed
 from core.models import AuditEvent, Organization, User
 from core.roles import Action
+from core.spreadsheets import Row, csv_pieces
 
 # The actor who is the portal itself, and the kind that gathers every way to read a secret.
 SYSTEM, SECRETS = "system", "secrets"
@@ -24,9 +22,6 @@ _HEADER = (
     *("Event ID", "Person ID", "Target ID", "Project ID", "Workspace ID"),
 )
 _ROWS_AT_ONCE = 1000
-_EXCEL_CELL_LENGTH = 32_767
-# Also after a semicolon, which is where Excel splits cells in much of Europe.
-_BEFORE_A_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@－＝＋＠])')
 
 
 @dataclass(frozen=True)
@@ -80,37 +75,21 @@ def export(actor: User, organization: Organization, filters: Filters) -> Iterato
     events = search(actor, organization, filters)
     used = {name: str(value) for name, value in asdict(filters).items() if value}
     audit.record(actor, organization, "audit_log.export", organization, filters=used)
-    return _pieces(events.defer("words"))
+    return csv_pieces(_HEADER, _batches(events.defer("words")))
 
 
-def _pieces(events: QuerySet[AuditEvent]) -> Iterator[str]:
-    # Without the mark, Excel does not read UTF-8.
-    yield "\ufeff" + csv_lines([_HEADER])
-    # A query for each piece, so that a slow reader holds no cursor open.
+def _batches(events: QuerySet[AuditEvent]) -> Iterator[Iterable[Row]]:
+    """A query for each, so that a slow reader holds no cursor open."""
     rest = events
     while batch := list(rest[:_ROWS_AT_ONCE]):
-        yield csv_lines(map(_row, batch))
+        yield map(_row, batch)
         rest = events.filter(pk__lt=batch[-1].pk)
 
 
-def _row(event: AuditEvent) -> tuple[str, ...]:
+def _row(event: AuditEvent) -> Row:
     return (
         *(f"{event.created_at:%Y-%m-%d %H:%M:%S}", event.who, event.actor_email, event.action),
         *(event.target_name, event.project_name, event.workspace_name),
         json.dumps(event.detail, ensure_ascii=False, sort_keys=True) if event.detail else "",
         *(str(event.pk), event.actor_id or "", event.target_id, event.project_id, event.workspace_id),
     )
-
-
-def csv_lines(rows: Iterable[Iterable[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
-
-
-def _cell(text: str) -> str:
-    """Excel would carry the rest of a longer text into new cells, where it could be a formula."""
-    text = _BEFORE_A_FORMULA.sub(r"\1'", text)
-    units = text.encode("utf-16-le", errors="replace")
-    kept = units[: 2 * (_EXCEL_CELL_LENGTH - 1)]
-    return kept.decode("utf-16-le", errors="ignore") + "…" * (kept != units)

@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -242,12 +242,11 @@ def _find_module(tree: Path) -> Path:
     main = [
         folder for folder in folders if not _SIDE_FOLDERS & set(folder.relative_to(tree).parts)
     ] or folders
-    outermost = [folder for folder in main if not set(folder.parents) & set(main)]
-    if len(outermost) > 1:
+    if len(found := outermost(main)) > 1:
         raise WhichFolder(
-            f"The archive holds several modules. Name the folder of one: {_list(tree, outermost)}."
+            f"The archive holds several modules. Name the folder of one: {listed(tree, found)}."
         )
-    return outermost[0]
+    return found[0]
 
 
 def _named_folder(destination: Path, tree: Path, subfolder: str) -> Path:
@@ -257,8 +256,14 @@ def _named_folder(destination: Path, tree: Path, subfolder: str) -> Path:
     for base in (tree, *tree.parents):
         if base.is_relative_to(destination) and base / wanted in folders:
             return base / wanted
-    raise WhichFolder(f"The archive has no module in “{wanted}”. It has these: {_list(tree, folders)}.")
+    raise WhichFolder(f"The archive has no module in “{wanted}”. It has these: {listed(tree, folders)}.")
 
 
-def _list(tree: Path, folders: list[Path]) -> str:
+def outermost(folders: Iterable[Path]) -> list[Path]:
+    """Those that are inside none of the others."""
+    among = set(folders)
+    return sorted(folder for folder in among if among.isdisjoint(folder.parents))
+
+
+def listed(tree: Path, folders: list[Path]) -> str:
     return ", ".join(folder.relative_to(tree).as_posix() for folder in folders[:20])

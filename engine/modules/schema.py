@@ -33,6 +33,10 @@ class Input:
     deprecated: str = ""
     rules: list[Rule] = field(default_factory=list)
 
+    @property
+    def is_secret(self) -> bool:
+        return self.sensitive or self.ephemeral
+
 
 @dataclass
 class Output:

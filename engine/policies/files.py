@@ -84,12 +84,11 @@ def _require_small(sizes: list[int]) -> None:
 
 
 def _root_of(tree: Path) -> Path:
-    folders = {path.parent for name in MANIFESTS for path in tree.rglob(name)}
-    outermost = sorted(folder for folder in folders if not folders & set(folder.parents))
+    outermost = archives.outermost(path.parent for name in MANIFESTS for path in tree.rglob(name))
     if not outermost:
         raise PolicyError(Fault("The archive holds no policies.hcl or policies.json."))
     if len(outermost) > 1:
-        names = ", ".join(folder.relative_to(tree).as_posix() for folder in outermost[:20])
+        names = archives.listed(tree, outermost)
         raise PolicyError(Fault(f"The archive holds several policy sets. Upload one of them: {names}."))
     return outermost[0]
 

@@ -117,6 +117,15 @@ class Code:
         return "".join(shown)[len(_LEAD) + 2 :][: len(self.source)]
 
 
+def has_flag(block: Block, name: str) -> bool:
+    return name in block.attributes and Code.of(block, name).is_true
+
+
+def items_in(block: Block, name: str) -> dict[str, Code] | None:
+    """Empty if the attribute is not there, and None if it is not written out."""
+    return Code.of(block, name).items() if name in block.attributes else {}
+
+
 def local_name(kind: str, name: str) -> str:
     return f"{GENERATED_PREFIX}{kind}_{name}"
 

@@ -79,10 +79,6 @@ class Definition:
     def deployments(self) -> dict[str, Block]:
         return self.deploying["deployment"]
 
-    def is_set(self, variable: str, flag: str) -> bool:
-        block = self.stack["variable"][variable]
-        return flag in block.attributes and Code.of(block, flag).is_true
-
     def providers_of(self, component: str) -> dict[str, Block]:
         """Also those that a `removed` block keeps for instances that are on their way out."""
         users = [self.components[component], *self._removals_of(component)]

@@ -9,7 +9,7 @@ from engine.limits import Limit
 from engine.masking import Masker
 from engine.modules.outline import Block
 from engine.process import scratch_engine
-from engine.stacks.code import Code, StackError, names_of, reached
+from engine.stacks.code import Code, StackError, has_flag, names_of, reached
 from engine.stacks.definition import Definition
 from engine.stacks.linking import group_of, tokens_of
 from engine.stacks.packages import Package
@@ -90,19 +90,15 @@ def wants_replan(definition: Definition, context: Any, stores: Stores) -> bool:
 
 def outputs_of(package: Package, inputs: Inputs, outputs: Outputs) -> dict[str, Output]:
     stack = package.definition.stack
-    blocks = {name: block for name, block in stack["output"].items() if not _has_flag(block, "ephemeral")}
+    blocks = {name: block for name, block in stack["output"].items() if not has_flag(block, "ephemeral")}
     codes = [Code.of(block, "value") for block in blocks.values()]
     writer, references = Writer(), reached(codes, stack.locals)
     package.write_context(writer, references, inputs.values, inputs.secret, outputs)
     found = zip(blocks.items(), _evaluate(writer, codes), strict=True)
     return {
-        name: one | {"sensitive": one["sensitive"] or _has_flag(block, "sensitive")}
+        name: one | {"sensitive": one["sensitive"] or has_flag(block, "sensitive")}
         for (name, block), one in found
     }
-
-
-def _has_flag(block: Block, flag: str) -> bool:
-    return flag in block.attributes and Code.of(block, flag).is_true
 
 
 def _failed_checks(definition: Definition, rules: list[Block], context: Any, stores: Stores) -> list[str]:

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from engine.modules.outline import Block
 from engine.modules.schema import Schema
-from engine.stacks.code import Code, Reference, StackError, codes_in, labels_in, names_of
+from engine.stacks.code import Code, Reference, StackError, codes_in, has_flag, items_in, labels_in, names_of
 from engine.stacks.definition import Definition
 
 _TOKEN = re.compile(r"identity_token\.([\w-]+)\.jwt")
@@ -48,8 +48,7 @@ def require_fitting_modules(definition: Definition, modules: Mapping[str, Schema
 
 def tokens_of(definition: Definition, deployment: str) -> dict[str, str]:
     """By variable, the name of the identity token that fills it."""
-    block = definition.deployments[deployment]
-    items = (Code.of(block, "inputs").items() if "inputs" in block.attributes else None) or {}
+    items = items_in(definition.deployments[deployment], "inputs") or {}
     return {name: match[1] for name, code in items.items() if (match := _TOKEN.fullmatch(code.source))}
 
 
@@ -127,7 +126,7 @@ def _check_deployments(definition: Definition) -> None:
         for variable, code in (inputs.items() or {"": inputs}).items():
             is_token = variable in tokens
             _require_known([code], {"identity_token": deploying["identity_token"]} if is_token else usual)
-            if is_token and not definition.is_set(variable, "ephemeral"):
+            if is_token and not has_flag(variables[variable], "ephemeral"):
                 raise StackError(code.place, f"“{variable}” gets a token, so it must be ephemeral.")
     codes = [
         code for named in deploying.by_kind.values() for block in named.values() for code in codes_in(block)
@@ -139,8 +138,7 @@ def _check_deployments(definition: Definition) -> None:
 
 def _require_inputs(block: Block, known: Collection[str], required: list[str], owner: str) -> None:
     """Only where they are written out. The engine reports on the rest."""
-    items = Code.of(block, "inputs").items() if "inputs" in block.attributes else {}
-    if items is None:
+    if (items := items_in(block, "inputs")) is None:
         return
     for name, code in items.items():
         if name not in known:

@@ -136,11 +136,11 @@ def _text_of(path: Path) -> str:
 def _folder_in(tree: Path, subfolder: str) -> Path:
     folders = {path.parent for ending in COMPONENT_FILES for path in tree.rglob(f"*{ending}")}
     # An archive may wrap everything in one more folder.
-    named = sorted(one for one in folders if not subfolder or one.as_posix().endswith(f"/{subfolder}"))
-    if not (outermost := [one for one in named if not set(one.parents) & set(named)]):
+    named = [one for one in folders if not subfolder or one.as_posix().endswith(f"/{subfolder}")]
+    if not (outermost := archives.outermost(named)):
         raise StackError("", f"There is no .tfcomponent.hcl or .tfstack.hcl file in “{subfolder or '.'}”.")
     if len(outermost) > 1 and tree / subfolder not in outermost:
-        listed = ", ".join(one.relative_to(tree).as_posix() for one in outermost[:20])
+        listed = archives.listed(tree, outermost)
         raise StackError("", f"There are several stacks. Name the folder of one: {listed}.")
     return outermost[0] if len(outermost) == 1 else tree / subfolder
 

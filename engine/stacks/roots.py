@@ -9,7 +9,7 @@ from engine.modules.schema import Input, Output, Provider, Schema
 from engine.modules.types import Type
 from engine.root_module import GENERATED_PREFIX
 from engine.scratch import scratch_folder
-from engine.stacks.code import Code
+from engine.stacks.code import Code, items_in
 from engine.stacks.evaluation import Inputs, Outputs
 from engine.stacks.packages import Package
 from engine.stacks.writing import KEYS, Writer, quoted
@@ -98,9 +98,8 @@ def _write_call(writer: Writer, package: Package, component: str, provider_names
         # Spelled otherwise than the provider's, or the engine would warn at every plan.
         writer.assign("for_each", Code.of(block, "for_each"), "[{}][0]")
     _write_inputs(writer, block, module.schema)
-    passed = (Code.of(block, "providers").items() if "providers" in block.attributes else None) or {}
     writer.add("providers = {")
-    for name, code in passed.items():
+    for name, code in (items_in(block, "providers") or {}).items():
         if code.source.split(".")[1] in provider_names:
             head, bracket, key = code.source.removeprefix("provider.").partition("[")
             if bracket:
@@ -111,13 +110,11 @@ def _write_call(writer: Writer, package: Package, component: str, provider_names
 
 
 def _write_inputs(writer: Writer, block: Block, module: Schema) -> None:
-    if "inputs" not in block.attributes:
-        return
-    whole = Code.of(block, "inputs")
-    if (items := whole.items()) is not None:
+    if (items := items_in(block, "inputs")) is not None:
         for name, code in items.items():
             writer.assign(name, code)
         return
+    whole = Code.of(block, "inputs")
     for name, variable in module.inputs.items():
         default = f"jsondecode({quoted(values.dumps(variable.default))})"
         writer.assign(

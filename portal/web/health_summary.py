@@ -13,6 +13,7 @@ from provisioning.health import checks, schedule
 from provisioning.health.conditions import CONDITIONS
 from provisioning.health.models import Assessment
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import action_to_keep
 
 
 @dataclass(frozen=True)
@@ -52,5 +53,5 @@ def health_of(reader: User, workspace: Workspace) -> Health | None:
         is_checking=checks.under_way(workspace).exists(),
         next_at=schedule.watch_of(workspace).due_at,
         obstacle=checks.why_not_now(workspace),
-        may_act=can(reader, checks.action_to_check(workspace), workspace),
+        may_act=can(reader, action_to_keep(workspace), workspace),
     )

@@ -12,7 +12,7 @@ from core.identifiers import as_typed
 from portal.web.amounts import AmountField
 from portal.web.answers.slots import Slot
 from portal.web.forms import Form
-from provisioning.allowances.estimates import is_secret, option_key, price_list_of
+from provisioning.allowances.estimates import option_key, price_list_of
 from provisioning.allowances.prices import UNIT_PLACES, currency_of, field_for
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import Question, Questionnaire, option_type
@@ -49,7 +49,7 @@ class PriceForm(Form):
             for name, own in offering.variables.items()
         }
         questions = Questionnaire(offering.version, asked, project=None).questions.values()
-        found = (self._priceable(question) for question in questions if not is_secret(question.input))
+        found = (self._priceable(question) for question in questions if not question.input.is_secret)
         self.priceables = [item for item in found if item.is_number or item.options]
         for item in self.priceables:
             self._add_fields(item)

@@ -5,12 +5,12 @@ from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from engine import values
-from engine.modules.schema import Input, Schema
+from engine.modules.schema import Schema
 from engine.modules.types import Type
 from provisioning.allowances.models import PriceList
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
-from provisioning.nocode.questions import option_type
+from provisioning.nocode.questions import as_meant, option_type
 from provisioning.runs.money import CENT, TOO_MUCH, plain, written
 from provisioning.variables.precedence import Effective, input_of
 
@@ -82,7 +82,7 @@ def estimate(
         price = prices.inputs[name]
         declared, variable = schema.inputs.get(name), given.get(name)
         is_unset = variable is None and (declared is None or declared.required)
-        if declared is None or is_unset or name in unknown or is_secret(declared):
+        if declared is None or is_unset or name in unknown or declared.is_secret:
             amount = None
         elif variable is None or (variable.value is None and not declared.nullable):
             amount = _amount(price, declared.type, declared.default)
@@ -92,13 +92,9 @@ def estimate(
     return Estimate(prices.currency, prices.base, lines)
 
 
-def is_secret(declared: Input) -> bool:
-    return declared.sensitive or declared.ephemeral
-
-
 def option_key(single: Type, value: Any) -> str:
     """One spelling for 8, 8.0 and, where the input is a number, "8"."""
-    value = single.fit(value) if single.fits(value) else value
+    value = as_meant(single, value)
     return plain(Decimal(value)) if values.is_number(value) else values.as_text(value)
 
 

@@ -16,7 +16,7 @@ from provisioning.allowances.models import Countdown
 from provisioning.runs.models import FROM_AN_EXPIRY, RunQuerySet, Status
 from provisioning.runs.services import stop
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_independent, require_live, take_turn
+from provisioning.workspaces.services import action_to_keep, require_independent, require_live, take_turn
 
 # The last reminder comes this long before the end.
 DAY = timedelta(days=1)
@@ -24,10 +24,6 @@ DAY = timedelta(days=1)
 
 def in_utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def action_to_keep(workspace: Workspace) -> Action:
-    return Action.MANAGE if workspace.is_no_code else Action.ADMINISTER
 
 
 def latest_end(workspace: Workspace, lifetime: Lifetime | None) -> datetime | None:

@@ -16,7 +16,7 @@ from core.models import Organization, User
 from core.roles import Action
 from core.services import organizations
 from provisioning.allowances import costs, lifetimes
-from provisioning.allowances.estimates import is_secret, option_key
+from provisioning.allowances.estimates import option_key
 from provisioning.allowances.models import Cost, PriceList
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import option_type
@@ -111,7 +111,7 @@ def _clean(offering: Offering, name: str, price: Mapping[str, Any]) -> dict[str,
     declared, field = offering.version.schema.inputs.get(name), field_for(name)
     if declared is None:
         raise Refused(_("The version on offer has no input “%(name)s”.") % {"name": name}, field=field)
-    if is_secret(declared):
+    if declared.is_secret:
         message = _("“%(name)s” is secret, and a price would give its value away.")
         raise Refused(message % {"name": name}, field=field)
     single, cleaned = option_type(declared.type), {}

@@ -12,7 +12,7 @@ from provisioning.allowances import expiry, lifetimes
 from provisioning.allowances.models import Countdown
 from provisioning.runs.models import DESTROYING
 from provisioning.workspaces.models import Rank, Workspace
-from provisioning.workspaces.services import require_live, take_turn
+from provisioning.workspaces.services import action_to_keep, require_live, take_turn
 
 
 def rank_of(actor: User, workspace: Workspace) -> Rank:
@@ -37,7 +37,7 @@ def objection(rank: Rank, workspace: Workspace, *, protect: bool) -> str:
 @transaction.atomic
 def set_protection(actor: User, workspace: Workspace, *, protect: bool) -> None:
     """Protecting cancels the destroy runs that wait. An admin who protects it again makes it her own."""
-    require(actor, expiry.action_to_keep(workspace), workspace)
+    require(actor, action_to_keep(workspace), workspace)
     workspace, rank = take_turn(workspace), rank_of(actor, workspace)
     require_live(workspace)
     if protect == workspace.is_protected and not (protect and rank > workspace.protected_as):

@@ -1,6 +1,6 @@
 """The destroy that the portal starts when a workspace has expired. It passes the gate as any other does."""
 
-import secrets
+from uuid import uuid4
 
 from django.db import transaction
 from django.utils.translation import gettext as _
@@ -9,13 +9,11 @@ from core import audit
 from core.errors import Refused
 from core.models import User
 from engine.values import Values
-from provisioning.identity.inputs import is_credential_input
 from provisioning.nocode import standing
 from provisioning.nocode.questions import Questionnaire
 from provisioning.runs import gate, ordinary
 from provisioning.runs.models import FROM_AN_EXPIRY, Purpose, Run, Status
 from provisioning.runs.services import RunOptions, queue_as_the_portal, stop
-from provisioning.variables.precedence import effective
 from provisioning.workspaces import uploads
 from provisioning.workspaces.models import ExecutionMode, Workspace
 from provisioning.workspaces.services import archive, protection_notice
@@ -70,9 +68,13 @@ def start(workspace: Workspace) -> Run | None:
         purpose, configuration, answers, secret = Purpose.DESTROY, current, {}, set()
     else:
         raise Refused(_("This workspace has no configuration yet. Upload one first."))
-    key = f"expiry-{secrets.token_hex(16)}"
     return queue_as_the_portal(
-        configuration, purpose, answers=answers, secret_answers=secret, request_key=key, options=_OPTIONS
+        configuration,
+        purpose,
+        answers=answers,
+        secret_answers=secret,
+        request_key=uuid4().hex,
+        options=_OPTIONS,
     )
 
 
@@ -84,13 +86,9 @@ def _ephemeral_answers(questionnaire: Questionnaire) -> Values:
 
 
 def _lacking(workspace: Workspace) -> list[str]:
-    """Required ephemeral inputs that nothing supplies."""
-    given = effective(workspace.project, workspace).supplied
-    if workspace.is_no_code:
-        questionnaire = standing.destroy_questions(workspace)
-        basis, given = questionnaire.basis, given | _ephemeral_answers(questionnaire).keys()
-    else:
-        basis = ordinary.last_applied(workspace)
-    inputs = basis.configuration.schema.inputs if basis else {}
-    needed = [name for name, item in inputs.items() if item.ephemeral and item.required]
-    return [name for name in needed if name not in given and not is_credential_input(name)]
+    if not workspace.is_no_code:
+        return standing.forgotten_inputs(basis) if (basis := ordinary.last_applied(workspace)) else []
+    questionnaire = standing.destroy_questions(workspace)
+    assert questionnaire.basis is not None
+    given = _ephemeral_answers(questionnaire)
+    return [name for name in standing.forgotten_inputs(questionnaire.basis) if name not in given]

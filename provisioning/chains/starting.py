@@ -1,6 +1,5 @@
 """From a source's apply to the runs that it starts. Each step is one transaction, so none is repeated."""
 
-import logging
 from typing import Any
 
 from django.db import transaction
@@ -15,13 +14,12 @@ from core.identifiers import digest
 from provisioning.chains.models import NotedApply, RunTrigger
 from provisioning.chains.run_triggers import MOST_SOURCES
 from provisioning.runs.models import Purpose, Run, Status
-from provisioning.runs.outages import is_outage
 from provisioning.runs.services import RunOptions, queue_as_the_portal, require_open_for_runs
+from provisioning.tending import sparing_the_others
 from provisioning.workspaces import uploads
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 from provisioning.workspaces.services import take_turn
 
-logger = logging.getLogger(__name__)
 FROM_A_RUN_TRIGGER = "tfe-run-trigger"
 
 
@@ -32,16 +30,13 @@ def _note_an_apply(subject: Run, **_signal: Any) -> None:
 
 
 def tend() -> None:
-    """For the scheduler, every few seconds. A fault in one workspace holds up no other."""
+    """For the scheduler, every few seconds."""
     for noted in NotedApply.objects.select_related("run").order_by("pk"):
-        _tell_the_triggers(noted)
+        with sparing_the_others(noted.run_id):
+            _tell_the_triggers(noted)
     for pk in set(RunTrigger.objects.live().filter(is_due=True).values_list("workspace", flat=True)):
-        try:
+        with sparing_the_others(pk):
             _answer(Workspace(pk=pk))
-        except Exception as error:
-            if is_outage(error):
-                raise
-            logger.exception("The triggered run of workspace %s failed to start. It will be tried again.", pk)
 
 
 def obstacle(workspace: Workspace) -> str:

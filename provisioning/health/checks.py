@@ -1,5 +1,7 @@
 """Starting a health check: a plan-only run of what was last applied."""
 
+from uuid import uuid4
+
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -8,19 +10,15 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import Refused
-from core.identifiers import new_id
 from core.models import User
-from core.roles import Action
-from provisioning.identity.inputs import is_credential_input
 from provisioning.nocode.labels import label_for
-from provisioning.nocode.standing import applied_run
+from provisioning.nocode.standing import applied_run, forgotten_inputs
 from provisioning.runs.gate import hold_notice, lock_notice
 from provisioning.runs.models import FROM_A_HEALTH_CHECK, SUCCEEDED, Purpose, Run, Status
-from provisioning.runs.run_inputs import variables_of
 from provisioning.runs.services import require_open_for_runs
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import ExecutionMode, UploadStatus, Workspace
-from provisioning.workspaces.services import take_turn
+from provisioning.workspaces.services import action_to_keep, take_turn
 
 # Outside the numbers of a workspace's history. Numbers are unique, so it has one check at a time.
 _NUMBER = 0
@@ -28,11 +26,6 @@ _NUMBER = 0
 
 class Busy(Refused):
     """The reason will pass by itself."""
-
-
-def action_to_check(workspace: Workspace) -> Action:
-    """Whoever may plan there."""
-    return Action.MANAGE if workspace.is_no_code else Action.ADMINISTER
 
 
 def under_way(workspace: Workspace) -> QuerySet[Run]:
@@ -60,7 +53,7 @@ def basis_of(workspace: Workspace) -> Run:
         raise Refused(_("Nothing has been built here, so there is nothing to check."))
     if basis.configuration.status != UploadStatus.UPLOADED:
         raise Refused(_("This configuration version has no files."))
-    if missing := _forgotten_inputs(basis):
+    if missing := forgotten_inputs(basis):
         message = _("It cannot be checked, because Formwork never keeps the answer to: %(names)s.")
         raise Refused(message % {"names": ", ".join(map(label_for, missing))})
     return basis
@@ -74,16 +67,9 @@ def why_not_now(workspace: Workspace) -> str:
     return ""
 
 
-def _forgotten_inputs(basis: Run) -> list[str]:
-    inputs = basis.configuration.schema.inputs
-    needed = [name for name, item in inputs.items() if item.ephemeral and item.required]
-    supplied = variables_of(basis).supplied if needed else set()
-    return [name for name in needed if name not in supplied and not is_credential_input(name)]
-
-
 @transaction.atomic
 def check_now(actor: User, workspace: Workspace) -> None:
-    require(actor, action_to_check(workspace), workspace)
+    require(actor, action_to_keep(workspace), workspace)
     if start(take_turn(workspace)):
         audit.record(actor, workspace.organization, "workspace.check_health", workspace)
 
@@ -98,7 +84,7 @@ def start(workspace: Workspace) -> Run | None:
         configuration=basis.configuration,
         purpose=Purpose.CHANGE if workspace.is_no_code else Purpose.APPLY,
         created_by=User.objects.portal(),
-        request_key=new_id("check"),
+        request_key=uuid4().hex,
         answers=basis.answers,
         secret_answers=basis.secret_answers,
         source=FROM_A_HEALTH_CHECK,

@@ -11,6 +11,7 @@ from provisioning.health.models import Watch
 from provisioning.health.schedule import next_time
 from provisioning.runs import queue
 from provisioning.runs.models import FROM_A_HEALTH_CHECK, Run, Status
+from provisioning.tending import sparing_the_others
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import take_turn
 
@@ -29,7 +30,8 @@ def tend() -> None:
     for pk in ids:
         if room <= 0:
             return
-        room -= _start_if_due(Workspace(pk=pk))
+        with sparing_the_others(pk):
+            room -= _start_if_due(Workspace(pk=pk))
 
 
 @transaction.atomic

@@ -14,12 +14,12 @@ from provisioning.runs import ordinary
 from provisioning.runs.models import FINISHED, Purpose, Run
 from provisioning.runs.services import RunOptions, run_for_request
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import take_turn
+from provisioning.workspaces.services import action_to_keep, take_turn
 
 
 def restore(actor: User, workspace: Workspace) -> Run:
     """Asking again while it is under way returns the same run."""
-    require(actor, checks.action_to_check(workspace), workspace)
+    require(actor, action_to_keep(workspace), workspace)
     workspace = Workspace.objects.get(pk=workspace.pk)
     key = f"restore-{workspace.pk}-{workspace.runs.in_turn().filter(status__in=FINISHED).count()}"
     if (repeated := run_for_request(actor, key)) and not repeated.is_finished:

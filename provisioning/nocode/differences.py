@@ -58,7 +58,7 @@ def _of_input(old: Input | None, new: Input | None, own: Settings) -> Iterator[t
 
 
 def _new_default(old: Input, new: Input, own: Settings) -> str:
-    if any(item.sensitive or item.ephemeral or values.children(item.default) for item in (old, new)):
+    if any(item.is_secret or values.children(item.default) for item in (old, new)):
         return _("Has a new default.")
     defaults = {"old": _in_words(old.default, own), "new": _in_words(new.default, own)}
     return _("The default was %(old)s and is now %(new)s.") % defaults

@@ -82,7 +82,7 @@ def _condition_fault(name: str, variables: Settings, schema: Schema) -> str | No
         return _("It depends on “%(name)s”, which the module does not have.") % {
             "name": condition["variable"]
         }
-    if other.sensitive or other.ephemeral:
+    if other.is_secret:
         return _("It cannot depend on a secret.")
     if not other.type.fits(condition.get("equals")):
         return _("“%(name)s” can never have this value.") % {"name": other.name}

@@ -15,14 +15,20 @@ from registry import modules, services
 from registry.models import Module, ModuleVersion
 
 
+def read_package(archive: IO[bytes], subfolder: str = "", *, validate: bool = True) -> services.Package:
+    """It also refuses a formwork.yaml with faults, since a published version cannot be mended."""
+    package = services.read_package(archive, subfolder, validate=validate)
+    offerings.shipped_settings(package.form_settings)
+    return package
+
+
 def receive(
     actor: User, announced: modules.AnyVersion, archive: IO[bytes], subfolder: str = ""
 ) -> ModuleVersion:
     """A refusal is also kept on the pending version, for clients that ask later."""
     require(actor, Action.ADMINISTER, announced.module)
     try:
-        package = services.read_package(archive, subfolder)
-        offerings.shipped_settings(package.form_settings)
+        package = read_package(archive, subfolder)
     except Refused as refusal:
         modules.note_refusal(actor, announced, refusal)
         raise

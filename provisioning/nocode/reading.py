@@ -48,8 +48,7 @@ def read(variables: Iterable[Sent], questionnaire: Questionnaire, *, by_admin: b
                 raise Refused(_("The module has no such variable."))
             else:
                 reading.answers[key] = answer_in(sent, key, questionnaire)
-                is_secret = declared[key].sensitive or declared[key].ephemeral
-                reading.inputs[key] = replace(sent, sensitive=sent.sensitive or is_secret)
+                reading.inputs[key] = replace(sent, sensitive=sent.sensitive or declared[key].is_secret)
         except Refused as refusal:
             reading.faults[key] = str(refusal)
     return reading

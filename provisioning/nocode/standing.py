@@ -5,9 +5,11 @@ from django.utils.translation import gettext as _
 
 from core.errors import Refused
 from core.models import Project
+from provisioning.identity.inputs import is_credential_input
 from provisioning.nocode.models import Offering
 from provisioning.nocode.questions import Questionnaire
 from provisioning.runs.models import BUILDING, SUCCEEDED, Purpose, Run, RunQuerySet
+from provisioning.runs.run_inputs import variables_of
 from provisioning.runs.services import require_open_for_runs
 from provisioning.workspaces.models import Workspace
 from registry.models import ModuleVersion
@@ -32,6 +34,14 @@ def basis_run(workspace: Workspace) -> Run:
     # A saved plan that nobody has confirmed gives way to the next run.
     on_their_way = runs.unfinished().exclude(save_plan=True, confirmed_by=None)
     return on_their_way.first() or applied_run(workspace) or runs[0]
+
+
+def forgotten_inputs(basis: Run) -> list[str]:
+    """Required ephemeral inputs that no variable supplies. Without a person, nothing can repeat the run."""
+    inputs = basis.configuration.schema.inputs
+    needed = [name for name, item in inputs.items() if item.ephemeral and item.required]
+    supplied = variables_of(basis).supplied if needed else set()
+    return [name for name in needed if name not in supplied and not is_credential_input(name)]
 
 
 def upgrade_on_offer(workspace: Workspace) -> ModuleVersion | None:

@@ -1,6 +1,5 @@
 """The scheduler moves every open rollout on. All it knows is in the database, so a restart loses nothing."""
 
-import logging
 import time
 
 from django.db import transaction
@@ -12,9 +11,8 @@ from provisioning.rollouts import checking, rehearsing, waves
 from provisioning.rollouts.models import Cause, Fit, Rehearsed, Rollout, Stage
 from provisioning.rollouts.proposals import Proposer
 from provisioning.runs.models import FROM_A_ROLLOUT, QUEUED, RUNNING, Run, Status
-from provisioning.runs.outages import is_outage
+from provisioning.tending import sparing_the_others
 
-logger = logging.getLogger(__name__)
 _GLANCE_SECONDS, _GLANCES = 0.04, 25
 
 
@@ -35,12 +33,8 @@ def tend() -> bool:
     """Whether any has work under way."""
     is_busy = False
     for pk in Rollout.objects.open().values_list("pk", flat=True):
-        try:
+        with sparing_the_others(pk):
             is_busy |= _advance(pk)
-        except Exception as error:
-            if is_outage(error):
-                raise
-            logger.exception("Rollout %s could not be moved on. It will be tried again.", pk)
     return is_busy
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Case, Count, Min, Q, QuerySet, When
 
 from core.identifiers import as_typed
-from core.services.audit_log import csv_lines
+from core.spreadsheets import csv_pieces
 from provisioning.rollouts.models import Fit, Member, Outcome, Rehearsed, Rollout
 from provisioning.runs.models import Run
 
@@ -83,11 +83,9 @@ def detail_of(member: Member) -> str:
 
 
 def report(rollout: Rollout) -> Iterator[str]:
-    # Without the mark, Excel does not read UTF-8.
-    yield "\ufeff" + csv_lines([_HEADER])
     ids = list(rollout.members.order_by("workspace__name", "pk").values_list("pk", flat=True))
-    for start in range(0, len(ids), 500):
-        yield csv_lines(map(_row, listed(rollout).filter(pk__in=ids[start : start + 500])))
+    batches = (listed(rollout).filter(pk__in=ids[start : start + 500]) for start in range(0, len(ids), 500))
+    return csv_pieces(_HEADER, (map(_row, batch) for batch in batches))
 
 
 def _row(member: Member) -> tuple[str, ...]:

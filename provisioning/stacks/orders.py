@@ -24,12 +24,13 @@ from engine.modules import archives
 from engine.scratch import scratch_folder
 from engine.stacks.evaluation import Inputs
 from engine.state import read_state, with_outputs
-from provisioning.nocode import offerings
+from provisioning.nocode import offerings, publishing
 from provisioning.nocode.models import Offering
 from provisioning.runs.models import BUILDING, DESTROYING, Awaits, PlanDocument, Run, Status
 from provisioning.runs.run_inputs import variables_of
 from provisioning.stacks import rounds
 from provisioning.stacks.models import Deployment, Stack, StackVersion, Stage
+from provisioning.tending import sparing_the_others
 from provisioning.variables.precedence import input_of
 from provisioning.workspaces.services import add_state_version
 from registry import services
@@ -56,8 +57,7 @@ def publish(actor: User, stack: Stack) -> ModuleVersion:
     with scratch_folder() as folder:
         for name, text in version.package.front.items():
             (folder / name).write_text(text, encoding="utf-8")
-        package = services.read_package(io.BytesIO(archives.pack(folder)), validate=False)
-    offerings.shipped_settings(package.form_settings)
+        package = publishing.read_package(io.BytesIO(archives.pack(folder)), validate=False)
     with transaction.atomic():
         namesake = organization.modules.filter(name=stack.name.lower(), provider=PROVIDER).first()
         if namesake not in (None, module_of(stack)):
@@ -88,14 +88,15 @@ def take_up_requests() -> None:
     """A round for each order's run that has nothing else to wait for, and an end to those stopped."""
     cleared = Run.objects.filter(status=Status.PLANNED, awaits=Awaits.STACK, workspace__is_no_code=True)
     for run in cleared.exclude(pk__in=Deployment.objects.exclude(request=None).values("request")):
-        _begin_for(run)
+        with sparing_the_others(run.pk):
+            _begin_for(run)
     abandoned = (
         Deployment.objects.filter(stage=Stage.WORKING)
         .exclude(request=None)
         .exclude(request__status=Status.PLANNED)
     )
     for pk in abandoned.values_list("pk", flat=True):
-        with transaction.atomic():
+        with sparing_the_others(pk), transaction.atomic():
             if deployment := abandoned.select_for_update(of=["self"]).filter(pk=pk).first():
                 rounds.stop_waiting_runs(deployment)
                 Deployment.objects.filter(pk=pk).update(stage=Stage.STOPPED, stored_inputs=None)

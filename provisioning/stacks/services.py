@@ -12,13 +12,13 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import NotPermitted, Refused
-from core.identifiers import as_typed, clean_name
+from core.identifiers import clean_name, require_typed
 from core.models import Project, User
 from core.roles import Action
 from core.services.organizations import take_turn
 from engine.errors import EngineError
 from engine.stacks import evaluation, packages
-from engine.stacks.code import Code
+from engine.stacks.code import has_flag
 from engine.versions import satisfies
 from provisioning.runs import services as runs
 from provisioning.stacks import rounds
@@ -45,8 +45,9 @@ def read_files(actor: User, project: Project, upload: IO[bytes], folder: str = "
         package, archive = packages.read_package(upload, clean_directory(folder, "folder"), registry)
         stores = stores_of(package.definition, project)
         for name, block in package.definition.deployments.items():
+            # Both are asked only so that a fault is refused now, and not in the first round.
             evaluation.inputs_of(package.definition, name, stores)
-            _is_to_be_destroyed(block)
+            has_flag(block, "destroy")
     except EngineError as error:
         raise Refused(str(error), field="archive") from error
     return Files(package, archive)
@@ -75,10 +76,6 @@ def _from_the_registry(actor: User, project: Project, source: str, constraint: s
                 str(version),
             )
     raise LookupError(f"No version of {module} that is still supported meets “{constraint}”.")
-
-
-def _is_to_be_destroyed(block: Any) -> bool:
-    return "destroy" in block.attributes and Code.of(block, "destroy").is_true
 
 
 @transaction.atomic
@@ -113,7 +110,7 @@ def add_version(
 
 def _plan(actor: User, deployment: Deployment, version: StackVersion) -> None:
     block = version.package.definition.deployments.get(deployment.name)
-    is_going = block is None or _is_to_be_destroyed(block)
+    is_going = block is None or has_flag(block, "destroy")
     if not (is_going and deployment.stage == Stage.DESTROYED):
         rounds.begin(deployment, actor, version=version, is_destroying=is_going)
 
@@ -175,8 +172,7 @@ def destroy(actor: User, stack: Stack, deployment: Deployment | None, *, typed_n
     stack = _held(actor, stack)
     if deployment and deployment.stack_id != stack.pk:
         raise NotPermitted
-    if as_typed(typed_name).lower() != (name := deployment.name if deployment else stack.name).lower():
-        raise Refused(_("Type the name exactly: %(name)s") % {"name": name}, field="name")
+    require_typed((deployment or stack).name, typed_name)
     for one in [deployment] if deployment else stack.deployments.filter(order=None):
         if (one := _in_turn(actor, Action.ADMINISTER, one)).stage != Stage.DESTROYED:
             rounds.begin(one, actor, is_destroying=True, is_confirmed=True)

@@ -42,9 +42,7 @@ def listed(source: ModuleSource) -> list[Tag]:
 
 def package_at(look: Look, source: ModuleSource, sha: str) -> services.Package:
     """The whole repository is kept, so that a module may call its neighbours by relative path."""
-    package = services.read_package(io.BytesIO(look.clone.archive(sha)), source.folder)
-    offerings.shipped_settings(package.form_settings)
-    return package
+    return publishing.read_package(io.BytesIO(look.clone.archive(sha)), source.folder)
 
 
 def publish_new(look: Look, source: ModuleSource) -> None:

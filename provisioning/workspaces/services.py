@@ -23,6 +23,11 @@ def take_turn(workspace: Workspace) -> Workspace:
     return Workspace.objects.select_for_update().get(pk=workspace.pk)
 
 
+def action_to_keep(workspace: Workspace) -> Action:
+    """An order is its requester's to look after. Any other workspace is for admins."""
+    return Action.MANAGE if workspace.is_no_code else Action.ADMINISTER
+
+
 def require_live(workspace: Workspace) -> None:
     if workspace.archived_at:
         raise Refused(_("This workspace has been deleted."))
@@ -88,7 +93,7 @@ def create_workspace(
 @transaction.atomic
 def set_apply_method(actor: User, workspace: Workspace, *, auto_apply: bool) -> None:
     """Runs that are already queued keep the method they were made with."""
-    require(actor, Action.MANAGE if workspace.is_no_code else Action.ADMINISTER, workspace)
+    require(actor, action_to_keep(workspace), workspace)
     Workspace.objects.filter(pk=workspace.pk).update(auto_apply=auto_apply)
     audit.record(
         actor, workspace.organization, "workspace.set_apply_method", workspace, auto_apply=auto_apply

@@ -4,10 +4,11 @@ from django import template
 
 from core.access import can
 from core.models import User
-from provisioning.allowances import costs, expiry, prices, protection
+from provisioning.allowances import costs, prices, protection
 from provisioning.allowances.outlook import Outlook
 from provisioning.runs.money import written
 from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.services import action_to_keep
 
 register = template.Library()
 register.filter("money", written)
@@ -22,7 +23,7 @@ def outlook_of(workspace: Workspace) -> Outlook:
 
 @register.simple_tag
 def may_keep(user: User, workspace: Workspace) -> bool:
-    return can(user, expiry.action_to_keep(workspace), workspace)
+    return can(user, action_to_keep(workspace), workspace)
 
 
 @register.inclusion_tag("allowances/protection.html", takes_context=True)

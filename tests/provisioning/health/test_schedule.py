@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from provisioning.health import chores, schedule
+from provisioning.health import checks, chores, schedule
 from provisioning.runs import services
 from provisioning.runs.models import Run
 from tests.support.health import assess, built
@@ -46,3 +46,13 @@ def test_few_are_queued_at_once_and_one_that_cannot_be_checked_holds_up_no_other
     services.unlock(cast.owner, locked)
     time_machine.move_to(timezone.now() + timedelta(minutes=6))
     assert checked_now() == ["ws-0"]
+
+
+def test_a_fault_in_one_workspace_holds_up_no_other(cast, monkeypatch, caplog):
+    first, second = built(cast, "first"), built(cast, "second")
+    schedule.switch(cast.owner, first, is_enabled=True)
+    schedule.switch(cast.owner, second, is_enabled=True)
+    start = checks.start
+    monkeypatch.setattr(checks, "start", lambda workspace: 1 / 0 if workspace == first else start(workspace))
+    assert checked_now() == ["second"]
+    assert f"{first.pk} could not be tended" in caplog.text
