@@ -15,6 +15,7 @@ def record(
     actor: User | None, organization: Organization, action: str, target: Record, **detail: Any
 ) -> None:
     """Call inside the transaction that makes the change. No actor means the portal itself."""
+    actor = None if actor and actor.is_portal else actor
     columns = {"action": action, "target_id": target.pk, "target_name": str(target), "detail": detail}
     if actor:
         columns |= {"actor_name": actor.name, "actor_email": "" if actor.is_service_account else actor.email}

@@ -75,9 +75,17 @@ class User(Record, AbstractBaseUser):
     objects: ClassVar[UserManager] = UserManager()
 
     def __str__(self) -> str:
-        if self.is_service_account and self.email != _PORTAL and not self.acts_in_id:
+        if self.is_token:
             return _("API token of %(name)s") % {"name": self.name}
         return self.name or self.email
+
+    @property
+    def is_portal(self) -> bool:
+        return self.is_service_account and self.email == _PORTAL
+
+    @property
+    def is_token(self) -> bool:
+        return self.is_service_account and not (self.is_portal or self.acts_in_id)
 
     @property
     def speaks_for_organization(self) -> bool:
@@ -309,7 +317,7 @@ class AuditEvent(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     actor = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     actor_name = models.TextField(db_default="")
-    # Empty for the token of a team or an organization.
+    # Empty for a service account.
     actor_email = models.TextField(db_default="")
     action = models.CharField(max_length=60)
     target_id = models.CharField(max_length=32)
@@ -332,8 +340,12 @@ class AuditEvent(models.Model):
         ]
 
     @property
+    def is_by_a_token(self) -> bool:
+        return not self.actor_email and self.actor is not None and self.actor.is_token
+
+    @property
     def who(self) -> str:
-        if self.actor_id and not self.actor_email:
+        if self.is_by_a_token:
             return _("API token of %(name)s") % {"name": self.actor_name}
         return self.actor_name or self.actor_email or "Formwork"
 

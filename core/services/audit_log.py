@@ -43,7 +43,7 @@ class Filters:
 def search(actor: User, organization: Organization, filters: Filters) -> QuerySet[AuditEvent]:
     """Newest first."""
     require(actor, Action.ADMINISTER, organization)
-    return organization.audit_events.filter(*_conditions(organization, filters))
+    return organization.audit_events.filter(*_conditions(organization, filters)).select_related("actor")
 
 
 def _conditions(organization: Organization, filters: Filters) -> Iterator[Q]:

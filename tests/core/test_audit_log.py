@@ -16,9 +16,11 @@ from core import audit
 from core.errors import Refused
 from core.models import AuditEvent, Project, User
 from core.services import audit_log, organizations, projects, tokens
+from core.spreadsheets import csv_lines
 from provisioning.workspaces.settings import change_settings
 from tests.support.api import Api
 from tests.support.pages import Person, address, attribute, text, texts
+from tests.support.syncing import connect
 
 TRAIL = "organizations/acme/audit-trail"
 
@@ -153,7 +155,7 @@ def test_an_export_is_streamed_for_excel_and_audited(cast, monkeypatch):
 
 @given(st.lists(st.text(st.sampled_from('=+-@＝;,"\t\r\n a営😀'), max_size=8), min_size=1, max_size=3))
 def test_no_cell_is_a_formula_whichever_separator_is_assumed(cells):
-    line = audit_log.csv_lines([cells])
+    line = csv_lines([cells])
     [read] = csv.reader(io.StringIO(line, newline=""))
     assert [cell.replace("'", "") for cell in read] == cells
     for separator in ",;\t":
@@ -162,7 +164,7 @@ def test_no_cell_is_a_formula_whichever_separator_is_assumed(cells):
 
 
 def test_a_cell_is_cut_at_excels_limit():
-    [[cell]] = csv.reader([audit_log.csv_lines([["a" + "😀" * 20_000]])])
+    [[cell]] = csv.reader([csv_lines([["a" + "😀" * 20_000]])])
     assert cell == "a" + "😀" * 16_382 + "…"
 
 
@@ -189,3 +191,17 @@ def test_the_trail_is_as_go_tfe_reads_it(cast):
     assert event["resource"]["meta"]["workspace"] == {"id": run.workspace_id, "name": "reports"}
     assert api.get("organization/audit-trail?page[number]=999999999") == []
     assert api.refusal("GET", address("api_audit_trail", "elsewhere"))[0] == 404
+
+
+def test_only_a_token_is_called_one(cast):
+    team, connection = cast.team("Robots"), connect(cast, "https://git.example.com")
+    token = tokens.issue(cast.owner, team, description="ci")[0]
+    for actor in (token.user, User.objects.get(pk=connection.account_id), User.objects.portal()):
+        audit.record(actor, cast.organization, "workspace.archive", team)
+
+    def who(**filters):
+        wanted = audit_log.Filters(action="workspace.archive", **filters)
+        return [event.who for event in audit_log.search(cast.owner, cast.organization, wanted)]
+
+    assert who() == ["Formwork", f"Git: {connection.name}", "API token of Robots"]
+    assert who(actor=audit_log.SYSTEM) == ["Formwork"]
