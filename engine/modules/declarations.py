@@ -73,7 +73,8 @@ def _refuse_own_state_handling(settings: Block, in_override: bool) -> None:
 def _loaded_files(folder: Path) -> list[Path]:
     """A .tofu file hides the .tf file of the same name."""
     paths = [path for path in folder.iterdir() if is_configuration(path)]
-    hidden = {re.sub(r"\.tofu(\.json)?$", r".tf\1", path.name) for path in paths if ".tofu" in path.suffixes}
+    names = filter(None, (_CONFIGURATION.fullmatch(path.name) for path in paths))
+    hidden = {name.expand(r"\g<stem>.tf\g<json>") for name in names if name["language"] == "tofu"}
     return [path for path in paths if path.name not in hidden]
 
 

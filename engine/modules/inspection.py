@@ -5,6 +5,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ def inspect_module(tree: Path, subfolder: str = "", *, may_leave_tree: bool = Fa
         name: _input(name, root["variables"][name], declarations, addresses)
         for name in declarations.variables
     }
-    add_hints(inputs, declarations)
+    with reading_within(Limit.CHECK_SECONDS):
+        add_hints(inputs, declarations)
     used_locals = {name for variable in inputs.values() for rule in variable.rules for name in rule.locals}
     return Schema(
         inputs=inputs,
@@ -81,6 +83,15 @@ def validate_module(tree: Path, subfolder: str, schema: Schema) -> None:
             errors = [error for error in _validate(engine) if error.summary not in _CURED_IN_A_RUN]
             if errors:
                 raise _refusal(errors, subfolder)
+
+
+@contextmanager
+def reading_within(limit: Limit) -> Iterator[None]:
+    """Turns the engine's running out of time into a refusal that names the limit."""
+    try:
+        yield
+    except TimeoutError:
+        raise ModuleError(f"Reading the module took longer than the limit ({limit}).") from None
 
 
 def _show_with_children(
@@ -127,10 +138,8 @@ def _validate(engine: Engine) -> list[Diagnostic]:
 
 
 def _capture(engine: Engine, *arguments: str) -> Result:
-    try:
+    with reading_within(Limit.READ_SECONDS):
         return engine.capture(*arguments, timeout=Limit.READ_SECONDS.get())
-    except TimeoutError:
-        raise ModuleError(f"Reading the module took longer than the limit ({Limit.READ_SECONDS}).") from None
 
 
 def _refusal(errors: list[Diagnostic], subfolder: str) -> ModuleError:

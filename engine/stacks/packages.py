@@ -13,7 +13,7 @@ from engine.errors import ModuleError
 from engine.limits import Limit
 from engine.modules import archives
 from engine.modules.declarations import is_configuration
-from engine.modules.inspection import inspect_module
+from engine.modules.inspection import inspect_module, reading_within
 from engine.modules.outline import outline
 from engine.modules.schema import Schema
 from engine.process import scratch_engine
@@ -147,7 +147,7 @@ def _folder_in(tree: Path, subfolder: str) -> Path:
 
 def _require_valid_syntax(files: dict[str, str]) -> None:
     names = {f"{place}.tf": name for place, name in enumerate(files)}
-    with scratch_engine() as engine:
+    with scratch_engine() as engine, reading_within(Limit.READ_SECONDS):
         for stand_in, name in names.items():
             (engine.folder / stand_in).write_text(files[name], encoding="utf-8")
         result = engine.capture("fmt", "-write=false", "-no-color", timeout=Limit.READ_SECONDS.get())

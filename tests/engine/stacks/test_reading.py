@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine import values
+from engine.errors import ModuleError
 from engine.modules import archives
 from engine.stacks import evaluation
 from engine.stacks.code import Code, StackError
@@ -127,3 +128,9 @@ def test_any_output_reaches_those_that_use_it_with_its_type_and_mark(package, va
     assert values.same(typed["value"], value)
     assert typed["sensitive"] == is_secret
     assert handed_on(typed) == typed
+
+
+def test_a_slow_engine_is_refused_by_the_name_of_the_limit(monkeypatch):
+    monkeypatch.setenv("FORMWORK_READ_TIMEOUT_SECONDS", "0")
+    with pytest.raises(ModuleError, match="FORMWORK_READ_TIMEOUT_SECONDS"):
+        read(archive_of())
