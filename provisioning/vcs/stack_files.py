@@ -5,8 +5,8 @@ import io
 from django.db import transaction
 
 from core.errors import Refused
+from engine.stacks.packages import Package
 from provisioning.stacks import services
-from provisioning.stacks.models import Stack
 from provisioning.vcs.looks import Look, may_pass
 from provisioning.vcs.models import StackSource
 
@@ -17,7 +17,7 @@ def follow_branch(look: Look, source: StackSource) -> None:
     if look.refs.branches[branch] == source.sha:
         return
     commit = look.clone.branch(branch)
-    if look.digest(commit.sha, _watched(source, stack)) == source.files:
+    if look.digest(commit.sha, _watched(source, stack.version and stack.version.package)) == source.files:
         source.note(sha=commit.sha, error="")
         return
     try:
@@ -27,9 +27,7 @@ def follow_branch(look: Look, source: StackSource) -> None:
     except Refused as refusal:
         source.note(error=str(refusal), sha="" if may_pass(refusal) else commit.sha)
         return
-    digest = look.digest(
-        commit.sha, [source.folder, *(module.folder for module in files.package.modules.values())]
-    )
+    digest = look.digest(commit.sha, _watched(source, files.package))
     with transaction.atomic():
         if source.is_current():
             facts = look.facts_of(commit, branch) | {"folder": source.folder}
@@ -37,9 +35,7 @@ def follow_branch(look: Look, source: StackSource) -> None:
             source.note(sha=commit.sha, files=digest, error="")
 
 
-def _watched(source: StackSource, stack: Stack) -> list[str]:
-    """Its modules may lie outside its folder."""
-    return [
-        source.folder,
-        *(module.folder for module in (stack.version.package.modules.values() if stack.version else ())),
-    ]
+def _watched(source: StackSource, package: Package | None) -> list[str]:
+    """Its modules may lie outside its folder, even at the top of the repository."""
+    folders = [module.folder for module in package.modules.values()] if package else []
+    return [source.folder, *("" if folder == "." else folder for folder in folders)]

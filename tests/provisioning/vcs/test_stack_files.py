@@ -30,3 +30,13 @@ def test_a_push_to_its_folder_or_its_modules_is_a_version_and_a_faulty_one_chang
 
     stack = after({"shop/a.tfcomponent.hcl": components.replace("var.title", "var.titel")})[1]
     assert (stack.version.number, stack.git.error) == (2, "a.tfcomponent.hcl, line 6: there is no var.titel.")
+
+
+@pytest.mark.slow
+def test_a_module_at_the_top_of_the_repository_is_watched_too(cast, host):
+    repo, stack = host.repo("acme/infra"), services.create(cast.owner, cast.project, "shop")
+    sources.connect_stack(cast.owner, stack, connect(cast, host.address), "acme/infra", folder="shop")
+    for module in (ECHO, ECHO + "\n"):
+        repo.commit({"shop/a.tfcomponent.hcl": COMPONENTS.replace("./echo", "../"), "main.tf": module})
+        look()
+    assert Stack.objects.get().version.number == 2
