@@ -12,9 +12,10 @@ from core import audit
 from core.access import require, require_within
 from core.errors import Refused
 from core.events import Kind, announce
-from core.identifiers import as_typed
+from core.identifiers import clean_title
 from core.models import Project, User
 from core.roles import Action
+from core.services import organizations
 from engine import values
 from engine.errors import EngineError
 from engine.modules.provider_blocks import provider_named_in
@@ -221,8 +222,9 @@ def save_provider_configuration(
             _("This configuration is for %(provider)s.") % {"provider": configuration.provider},
             field="blocks",
         )
-    configuration.name, configuration.provider, configuration.blocks = as_typed(name), provider, blocks
+    configuration.name, configuration.provider, configuration.blocks = clean_title(name), provider, blocks
     with transaction.atomic():
+        organizations.take_turn(organization)
         others = organization.provider_configurations.exclude(pk=configuration.pk)
         if others.filter(name__iexact=configuration.name).exists():
             raise Refused(_("A configuration with this name exists already."), field="name")

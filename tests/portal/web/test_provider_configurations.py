@@ -72,6 +72,10 @@ def test_a_configuration_keeps_its_provider_and_a_name_of_its_own(cast):
     assert first.blocks.startswith("provider")
     with pytest.raises(Refused, match="exists already"):
         configuration(cast, "OFFICE")
+    # The second fits the column as it is typed, but not once it is normalized.
+    for name in (" ", "㍿" * 30):
+        with pytest.raises(Refused, match="up to 90 characters"):
+            configuration(cast, name)
     with pytest.raises(Refused, match="is for tls"):
         offerings.save_provider_configuration(cast.owner, first, name="Office", blocks='provider "aws" {}')
 
