@@ -23,8 +23,8 @@ def organization_named(request: Request, name: str, action: Action = Action.VIEW
 
 
 def default_project(organization: Organization, actor: User) -> Project | None:
-    """The oldest, if the actor may see it."""
-    project = organization.projects.order_by("created_at", "pk").first()
+    """If the actor may see it. Clients expect one, so the oldest stands in for one that was renamed."""
+    project = organization.projects.usual() or organization.projects.order_by("created_at", "pk").first()
     return project if project and can(actor, Action.VIEW, project) else None
 
 
