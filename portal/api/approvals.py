@@ -14,12 +14,11 @@ from portal.api.organizations import organization_named
 from portal.api.quantities import Amount
 from portal.api.resources import Body, Link, Reference, Resource, Text
 from portal.api.routing import operation, route
+from portal.api.runs import RUN_ACTION
 from provisioning.nocode.models import Offering
 from provisioning.runs import approving, consenting
 from provisioning.runs.guard_models import COMMENT_LENGTH, ON_COST, ApprovalRule, When
 from provisioning.runs.models import Run
-
-_ACTION: dict[str, Any] = {"status": 202, "conflicts": True, "for_organization_tokens": False}
 
 
 class RuleResource(Resource):
@@ -117,17 +116,17 @@ def delete_rule(request: Request, pk: str) -> None:
     approving.delete_rule(request.user, find(ApprovalRule, request.user, Action.ADMINISTER, pk=pk))
 
 
-@operation("Approve a plan", takes=Verdict, **_ACTION)
+@operation("Approve a plan", takes=Verdict, **RUN_ACTION)
 def approve(request: Request, pk: str, body: dict[str, str]) -> None:
     approving.approve(request.user, find(Run, request.user, Action.APPROVE, pk=pk), body.get("comment", ""))
 
 
-@operation("Reject a plan", takes=Verdict, **_ACTION)
+@operation("Reject a plan", takes=Verdict, **RUN_ACTION)
 def reject(request: Request, pk: str, body: dict[str, str]) -> None:
     approving.reject(request.user, find(Run, request.user, Action.APPROVE, pk=pk), body.get("comment", ""))
 
 
-@operation("Accept the loss of what a plan deletes or replaces, and confirm it", takes=Consent, **_ACTION)
+@operation("Accept the loss of what a plan deletes or replaces, and confirm it", takes=Consent, **RUN_ACTION)
 def consent(request: Request, pk: str, body: dict[str, list[str]]) -> None:
     consenting.consent(request.user, find(Run, request.user, Action.DECIDE, pk=pk), body["addresses"])
 

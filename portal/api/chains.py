@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from core.access import find
 from core.models import User
 from core.roles import Action
-from portal.api.resources import Body, Link, Reference, Resource, in_order
+from portal.api.resources import Body, Identifier, Link, Reference, Resource, in_order
 from portal.api.routing import operation, route
 from portal.api.workspace_resource import WorkspaceResource, workspace_with
 from provisioning.chains import run_triggers, sharing
@@ -49,10 +49,6 @@ class NewRunTrigger(Body):
     sourceable = Reference()
 
 
-class Consumer(Body):
-    id = serializers.CharField()
-
-
 @operation("List a workspace's run triggers", returns=RunTriggerResource, many=True, filters=[_DIRECTION])
 def list_triggers(request: Request, pk: str) -> QuerySet[RunTrigger]:
     workspace = workspace_with(request, pk, Action.ADMINISTER)
@@ -84,17 +80,17 @@ def list_consumers(request: Request, pk: str) -> QuerySet[Workspace]:
     return Workspace.objects.filter(pk__in=shares.values("consumer")).order_by("name")
 
 
-@operation("Let more workspaces read a workspace's outputs", takes=Consumer(many=True), status=204)
+@operation("Let more workspaces read a workspace's outputs", takes=Identifier(many=True), status=204)
 def add_consumers(request: Request, pk: str, body: list[dict[str, str]]) -> None:
     sharing.share(request.user, workspace_with(request, pk, Action.ADMINISTER), _ids(body))
 
 
-@operation("Let only these workspaces read a workspace's outputs", takes=Consumer(many=True), status=204)
+@operation("Let only these workspaces read a workspace's outputs", takes=Identifier(many=True), status=204)
 def replace_consumers(request: Request, pk: str, body: list[dict[str, str]]) -> None:
     sharing.share_only_with(request.user, workspace_with(request, pk, Action.ADMINISTER), _ids(body))
 
 
-@operation("Stop these workspaces reading a workspace's outputs", takes=Consumer(many=True), status=204)
+@operation("Stop these workspaces reading a workspace's outputs", takes=Identifier(many=True), status=204)
 def remove_consumers(request: Request, pk: str, body: list[dict[str, str]]) -> None:
     sharing.stop_sharing(request.user, workspace_with(request, pk, Action.ADMINISTER), _ids(body))
 

@@ -15,6 +15,7 @@ from portal.api.quantities import Amount
 from portal.api.resources import Body, Resource, Text
 from portal.api.routing import operation, route
 from portal.api.run_resource import as_time
+from portal.api.run_views import ViewOfRun, run_behind
 from provisioning.allowances import costs, prices
 from provisioning.allowances.estimates import Estimate, price_list_of
 from provisioning.allowances.models import PriceList
@@ -62,10 +63,10 @@ class Line(TypedDict):
     amount: str | None
 
 
-class CostEstimateResource(Resource):
+class CostEstimateResource(ViewOfRun):
     """The admin's estimate for a run, not a bill. An amount that is not known is empty."""
 
-    type_name = "cost-estimates"
+    type_name, id_prefix = "cost-estimates", "ce"
     status = serializers.SerializerMethodField()
     status_timestamps = serializers.SerializerMethodField()
     error_message = serializers.SerializerMethodField()
@@ -75,10 +76,6 @@ class CostEstimateResource(Resource):
     currency = serializers.CharField(source="cost_detail.currency")
     base = serializers.CharField(source="cost_detail.base")
     lines = serializers.SerializerMethodField()
-
-    @staticmethod
-    def identify(run: Any) -> str:
-        return run.pk.replace("run-", "ce-", 1)
 
     def get_status(self, run: Run) -> str:
         return "errored" if run.monthly_cost is None else "finished"
@@ -155,7 +152,7 @@ def remove_prices(request: Request, pk: str) -> None:
 
 @operation("Read a run's cost estimate", returns=CostEstimateResource)
 def read_estimate(request: Request, pk: str) -> Run:
-    run = find(Run, request.user, Action.REVIEW, pk=f"run-{pk.removeprefix('ce-')}")
+    run = run_behind(request, pk, Action.REVIEW)
     if not run.cost_detail:
         raise NotPermitted
     return run

@@ -1,15 +1,20 @@
-"""The filters that lists of named things share."""
+"""The filters that several lists share."""
 
 from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Lower
+from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
 from core.identifiers import as_typed
+from core.roles import Action
 from portal.api.routing import listed
+from portal.api.workspace_resource import workspace_named
+from provisioning.workspaces.models import Workspace
 
 BY_NAME = ["filter[names]", "q"]
+BY_WORKSPACE = ["filter[organization][name]", "filter[workspace][name]"]
 
 
 def by_name(request: Request, rows: QuerySet[Any]) -> QuerySet[Any]:
@@ -20,3 +25,10 @@ def by_name(request: Request, rows: QuerySet[Any]) -> QuerySet[Any]:
         named = Q(name__in=names) | Q(lowered__in=[name.lower() for name in names])
         rows = rows.alias(lowered=Lower("name")).filter(named)
     return rows.filter(name__icontains=as_typed(request.query_params.get("q", "")))
+
+
+def workspace_in_filters(request: Request, action: Action) -> Workspace:
+    org, name = (request.query_params.get(parameter, "") for parameter in BY_WORKSPACE)
+    if not (org and name):
+        raise ParseError(f"Give both {' and '.join(BY_WORKSPACE)}.")
+    return workspace_named(request, org, name, action)

@@ -10,7 +10,7 @@ from core.access import find
 from core.models import Project
 from core.roles import Action
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Link, Resource, Text
+from portal.api.resources import Body, Identifier, Link, Resource, Text, administered
 from portal.api.routing import operation, route
 from provisioning.vcs import connections, webhooks
 from provisioning.vcs.models import Connection, Kind, Repository
@@ -36,17 +36,13 @@ class ConnectionResource(Resource):
         return bool(connection.token)
 
 
-class OpenedProject(Body):
-    id = serializers.CharField()
-
-
 class ConnectionChange(Body):
     name = serializers.CharField(required=False)
     token = Text(4000)
     username = Text(100)
     host_key = Text(4000)
     adds_webhooks = serializers.BooleanField(required=False)
-    projects = OpenedProject(many=True, required=False)
+    projects = Identifier(many=True, required=False)
 
 
 class NewConnection(ConnectionChange):
@@ -83,9 +79,7 @@ def _administered(request: Request, pk: str) -> Connection:
 
 def _save(request: Request, connection: Connection, body: dict[str, Any]) -> Connection:
     if "projects" in body:
-        body["projects"] = [
-            find(Project, request.user, Action.ADMINISTER, pk=one["id"]) for one in body["projects"]
-        ]
+        body["projects"] = administered(Project, request.user, body["projects"])
     return connections.save_connection(request.user, connection, **body)
 
 

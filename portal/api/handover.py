@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import find
@@ -12,7 +11,7 @@ from core.models import Membership, Organization
 from core.roles import Action
 from core.services.organizations import members_of
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Link, Reference
+from portal.api.resources import Body, Identifier, Link, Reference
 from portal.api.routing import operation, route
 from portal.api.workspace_resource import WorkspaceResource
 from provisioning import handover
@@ -31,12 +30,8 @@ class Heirs(Body):
     team = Reference(required=False)
 
 
-class HandedWorkspace(Body):
-    id = serializers.CharField()
-
-
 class HandOver(Heirs):
-    workspaces = HandedWorkspace(many=True, allow_empty=False, max_length=_MOST_WORKSPACES)
+    workspaces = Identifier(many=True, allow_empty=False, max_length=_MOST_WORKSPACES)
 
 
 def _heirs(organization: Organization, body: dict[str, Any]) -> dict[str, Any]:

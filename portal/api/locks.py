@@ -8,7 +8,6 @@ from portal.api.resources import Text
 from portal.api.routing import is_from_a_cli, operation, route
 from portal.api.workspace_resource import WorkspaceResource, workspace_with
 from provisioning.runs import services
-from provisioning.runs.models import Status
 from provisioning.workspaces.models import Workspace
 from provisioning.workspaces.services import take_turn
 
@@ -64,7 +63,7 @@ def _locked(request: Request, pk: str) -> Workspace:
 
 
 def _require_no_active_run(workspace: Workspace) -> None:
-    if active := workspace.runs.unfinished().in_turn().exclude(status=Status.PENDING).first():
+    if active := workspace.runs.active().first():
         raise Refused(f"The workspace is locked by Run {active.pk}.")
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.urls import reverse
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -12,6 +11,7 @@ from core.errors import Refused
 from core.identifiers import as_typed
 from core.models import Project
 from core.roles import Action
+from portal.addresses import public_address
 from portal.api.quantities import End
 from portal.api.resources import Body, Link, Reference, Resource, Text
 from portal.api.routing import operation, request_key, route
@@ -34,7 +34,7 @@ class WorkspaceUpgradeResource(Resource):
     workspace = Link("workspaces")
 
     def get_plan_url(self, run: Run) -> str:
-        return self.request.build_absolute_uri(reverse("run", args=[run.pk]))
+        return public_address(self.request, "run", run.pk)
 
 
 class NewUpgrade(Body):

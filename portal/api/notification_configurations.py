@@ -13,7 +13,7 @@ from core.models import Organization, Project, User
 from core.roles import Action
 from core.services.organizations import members_of
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Constant, Link, Resource, Text, in_order
+from portal.api.resources import Body, Constant, Identifier, Link, Resource, Text, in_order
 from portal.api.routing import operation, route
 from provisioning.triggers import channels
 from provisioning.triggers.models import Channel, Delivery, Destination, Outcome, Scope
@@ -82,10 +82,6 @@ class DeliveryResource(Resource):
     user = Link("users")
 
 
-class Recipient(Body):
-    id = serializers.CharField()
-
-
 class NewChannel(Body):
     name = serializers.CharField()
     destination_type = serializers.CharField(help_text="generic, slack or email")
@@ -95,7 +91,7 @@ class NewChannel(Body):
     url = Text()
     token = Text(channels.TOKEN_LENGTH, trim_whitespace=False)
     email_addresses = serializers.ListField(child=serializers.CharField(), required=False, max_length=500)
-    users = Recipient(many=True, required=False, max_length=500)
+    users = Identifier(many=True, required=False, max_length=500)
 
 
 class ChannelChange(NewChannel):

@@ -1,4 +1,4 @@
-"""Plans and applies. Each is a view of its run, with the run's id under another prefix."""
+"""Plans and applies. Each is a view of its run."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -10,12 +10,11 @@ from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from core.access import find
 from core.roles import Action
-from portal.api.resources import Resource
 from portal.api.routing import is_from_a_cli, operation, route
 from portal.api.run_resource import as_time
-from portal.signed import absolute, signed_path
+from portal.api.run_views import ViewOfRun, run_behind
+from portal.signed import signed_link
 from provisioning.runs import transcripts
 from provisioning.runs.models import Run
 
@@ -23,12 +22,8 @@ _ENDS = ("finished", "errored", "canceled")
 _LAST_LINES = timedelta(seconds=2)
 
 
-def _run_of(request: Request, pk: str, action: Action = Action.VIEW) -> Run:
-    return find(Run, request.user, action, pk=f"run-{pk.partition('-')[2]}")
-
-
-class PlanResource(Resource):
-    type_name, phase = "plans", "plan"
+class PlanResource(ViewOfRun):
+    type_name, phase, id_prefix = "plans", "plan", "plan"
     status = serializers.SerializerMethodField()
     status_timestamps = serializers.SerializerMethodField()
     has_changes = serializers.BooleanField()
@@ -37,10 +32,6 @@ class PlanResource(Resource):
     resource_changes = serializers.IntegerField()
     resource_destructions = serializers.IntegerField()
     resource_imports = serializers.IntegerField()
-
-    @staticmethod
-    def identify(run: Any) -> str:
-        return run.pk.replace("run-", "plan-", 1)
 
     def loaded(self, rows: list[Any]) -> list[Any]:
         # Fresh copies, because a reply may hold both the plan and the apply of one run.
@@ -73,30 +64,26 @@ class PlanResource(Resource):
         return {name: as_time(time) for name, time in times.items() if time}
 
     def get_log_read_url(self, run: Run) -> str:
-        return absolute(self.request, signed_path("read_log", [self.request.auth.pk, run.pk, self.phase]))
+        return signed_link(self.request, "read_log", [self.request.auth.pk, run.pk, self.phase])
 
 
 class ApplyResource(PlanResource):
-    type_name, phase = "applies", "apply"
-
-    @staticmethod
-    def identify(run: Any) -> str:
-        return run.pk.replace("run-", "apply-", 1)
+    type_name, phase, id_prefix = "applies", "apply", "apply"
 
 
 @operation("Read a plan", returns=PlanResource)
 def read_plan(request: Request, pk: str) -> Run:
-    return _run_of(request, pk)
+    return run_behind(request, pk, Action.VIEW)
 
 
 @operation("Read an apply", returns=ApplyResource)
 def read_apply(request: Request, pk: str) -> Run:
-    return _run_of(request, pk)
+    return run_behind(request, pk, Action.VIEW)
 
 
 @operation("Download a plan as JSON, with its sensitive values; this is audited")
 def json_output(request: Request, pk: str) -> HttpResponse:
-    content = transcripts.plan_document(request.user, _run_of(request, pk, Action.ADMINISTER))
+    content = transcripts.plan_document(request.user, run_behind(request, pk, Action.ADMINISTER))
     return HttpResponse(content, content_type="application/json") if content else HttpResponse(status=204)
 
 

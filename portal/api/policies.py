@@ -12,13 +12,24 @@ from rest_framework.request import Request
 from core.access import find
 from core.errors import Refused
 from core.identifiers import as_typed
-from core.models import Organization, Project, Team
+from core.models import Project, Team
 from core.roles import Action
 from engine.policies.judging import Verdict
 from engine.policies.opa import V0, V1, VERSION
 from portal.api import policy_results
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Constant, Link, Reference, Resource, Text, in_order, nothing
+from portal.api.resources import (
+    Body,
+    Constant,
+    Identifier,
+    Link,
+    Reference,
+    Resource,
+    Text,
+    administered,
+    in_order,
+    nothing,
+)
 from portal.api.routing import operation, route
 from portal.api.run_resource import as_time
 from portal.api.vcs_repo import SourceOf, VcsRepo, change_policy_set
@@ -136,10 +147,6 @@ class DryRunResource(Resource):
         return policy_results.counts_of(tried.verdicts)
 
 
-class PolicyPlace(Body):
-    id = serializers.CharField()
-
-
 class PolicySetChange(Body):
     name = serializers.CharField(required=False)
     description = Text(2000)
@@ -153,11 +160,11 @@ class PolicySetChange(Body):
     vcs_repo = VcsRepo(required=False, allow_null=True)
     policies_path = Text(255)
     override_team = Reference(required=False, allow_null=True)
-    projects = PolicyPlace(many=True, required=False)
-    workspaces = PolicyPlace(many=True, required=False)
-    project_exclusions = PolicyPlace(many=True, required=False)
-    workspace_exclusions = PolicyPlace(many=True, required=False)
-    policies = PolicyPlace(many=True, required=False, help_text="Refused.")
+    projects = Identifier(many=True, required=False)
+    workspaces = Identifier(many=True, required=False)
+    project_exclusions = Identifier(many=True, required=False)
+    workspace_exclusions = Identifier(many=True, required=False)
+    policies = Identifier(many=True, required=False, help_text="Refused.")
 
     def get_fields(self) -> dict[str, Any]:
         return super().get_fields() | {"global": serializers.BooleanField(required=False)}
@@ -173,10 +180,6 @@ class NewDryRun(Body):
 
 def _set(request: Request, pk: str) -> PolicySet:
     return find(PolicySet, request.user, Action.ADMINISTER, pk=pk)
-
-
-def _places(request: Request, model: Any, given: list[dict[str, str]]) -> list[services.Place]:
-    return [find(model, request.user, Action.ADMINISTER, pk=place["id"]) for place in given]
 
 
 @transaction.atomic
@@ -201,24 +204,20 @@ def _save(request: Request, policy_set: PolicySet, body: dict[str, Any]) -> Poli
 def _wanted(request: Request, policy_set: PolicySet, body: dict[str, Any], name: str) -> list[Any]:
     model, excluded = _PLACES[name]
     if name in body or not policy_set.pk:
-        return _places(request, model, body.get(name, []))
+        return administered(model, request.user, body.get(name, []))
     return (policy_set.projects if model is Project else policy_set.workspaces)(excluded=excluded)
-
-
-def _administered(request: Request, org: str) -> Organization:
-    return organization_named(request, org, Action.ADMINISTER)
 
 
 @operation("List policy sets", returns=PolicySetResource, many=True, filters=["search[name]", "filter[kind]"])
 def list_sets(request: Request, org: str) -> QuerySet[PolicySet]:
     named = as_typed(request.query_params.get("search[name]", ""))
-    found = _administered(request, org).policy_sets.filter(name__icontains=named)
+    found = organization_named(request, org, Action.ADMINISTER).policy_sets.filter(name__icontains=named)
     return found if request.query_params.get("filter[kind]", "opa") == "opa" else found.none()
 
 
 @operation("Create a policy set", takes=NewPolicySet, returns=PolicySetResource, status=201)
 def create(request: Request, org: str, body: dict[str, Any]) -> PolicySet:
-    return _save(request, PolicySet(organization=_administered(request, org)), body)
+    return _save(request, PolicySet(organization=organization_named(request, org, Action.ADMINISTER)), body)
 
 
 @operation("Read a policy set", returns=PolicySetResource)
@@ -259,13 +258,17 @@ def dry_run(request: Request, pk: str, body: dict[str, str]) -> DryRun:
 def _relationship(name: str) -> URLPattern:
     (model, excludes), words = _PLACES[name], name.replace("_", " ")
 
-    @operation(f"Add {words} to a policy set", takes=PolicyPlace(many=True), status=204)
+    @operation(f"Add {words} to a policy set", takes=Identifier(many=True), status=204)
     def add(request: Request, pk: str, body: list[dict[str, str]]) -> None:
-        services.attach(request.user, _set(request, pk), _places(request, model, body), excludes=excludes)
+        services.attach(
+            request.user, _set(request, pk), administered(model, request.user, body), excludes=excludes
+        )
 
-    @operation(f"Remove {words} from a policy set", takes=PolicyPlace(many=True), status=204)
+    @operation(f"Remove {words} from a policy set", takes=Identifier(many=True), status=204)
     def remove(request: Request, pk: str, body: list[dict[str, str]]) -> None:
-        services.detach(request.user, _set(request, pk), _places(request, model, body), excludes=excludes)
+        services.detach(
+            request.user, _set(request, pk), administered(model, request.user, body), excludes=excludes
+        )
 
     pattern = f"policy-sets/<pk>/relationships/{name.replace('_', '-')}"
     return route(pattern, f"api_policy_set_{name}", post=add, delete=remove)

@@ -16,6 +16,7 @@ from engine.policies.manifest import MANDATORY
 from portal.api.resources import Constant, Document, Link, Resource, Text, nothing
 from portal.api.routing import operation, route
 from portal.api.run_resource import as_time, with_policy_stages
+from portal.api.run_views import ViewOfRun, run_behind
 from provisioning.policies.models import SetOutcome
 from provisioning.runs import policy_decisions
 from provisioning.runs.guard_models import COMMENT_LENGTH
@@ -55,16 +56,11 @@ def counts_of(verdicts: Iterable[Verdict]) -> dict[str, int]:
     return {kind: counts[kind] for kind in ("advisory-failed", "mandatory-failed", PASSED, ERRORED)}
 
 
-def _run_of(request: Request, pk: str) -> Run:
-    return find(Run, request.user, Action.REVIEW, pk=f"run-{pk.partition('-')[2]}")
-
-
 def _run_if_visible(run: Run, actor: Any) -> Run | None:
     return Run.objects.permitted(actor, Action.VIEW).filter(pk=run.pk).first()
 
 
-class _ViewOfRun(Resource):
-    type_name = ""
+class _Judging(ViewOfRun):
     status = serializers.SerializerMethodField()
     status_timestamps = serializers.SerializerMethodField()
     created_at = serializers.DateTimeField()
@@ -92,18 +88,14 @@ class _ViewOfRun(Resource):
         return {f"{status}-at": as_time(max(times))} if times and status in (PASSED, FAILED, ERRORED) else {}
 
 
-class TaskStageResource(_ViewOfRun):
-    type_name = "task-stages"
+class TaskStageResource(_Judging):
+    type_name, id_prefix = "task-stages", "ts"
     stage = Constant("post_plan")
     actions = serializers.SerializerMethodField()
     permissions = serializers.SerializerMethodField()
     run = Link("runs", _run_if_visible)
     task_results = Link("task-results", nothing, many=True)
     policy_evaluations = Link("policy-evaluations", lambda run, _: [run], many=True)
-
-    @staticmethod
-    def identify(run: Any) -> str:
-        return run.pk.replace("run-", "ts-", 1)
 
     def result(self, run: Any) -> str:
         if not (in_the_way := [outcome for outcome in run.outcomes if outcome.stands_in_the_way]):
@@ -119,15 +111,11 @@ class TaskStageResource(_ViewOfRun):
         return {"can-override-policy": may, "can-override": may, "can-override-tasks": False}
 
 
-class PolicyEvaluationResource(_ViewOfRun):
-    type_name = "policy-evaluations"
+class PolicyEvaluationResource(_Judging):
+    type_name, id_prefix = "policy-evaluations", "poleval"
     policy_kind = Constant("opa")
     result_count = serializers.SerializerMethodField()
     policy_attachable = Link("task-stages", lambda run, _: run)
-
-    @staticmethod
-    def identify(run: Any) -> str:
-        return run.pk.replace("run-", "poleval-", 1)
 
     def result(self, run: Any) -> str:
         standing = [outcome for outcome in run.outcomes if not outcome.overridden_at]
@@ -197,7 +185,7 @@ def list_stages(request: Request, pk: str) -> list[Run]:
 
 @operation("Read a task stage", returns=TaskStageResource)
 def read_stage(request: Request, pk: str) -> Run:
-    return _run_of(request, pk)
+    return run_behind(request, pk, Action.REVIEW)
 
 
 @operation(
@@ -208,13 +196,14 @@ def read_stage(request: Request, pk: str) -> Run:
     conflicts=True,
 )
 def override(request: Request, pk: str, body: dict[str, str | None]) -> Run:
-    policy_decisions.override(request.user, run := _run_of(request, pk), body.get("comment") or "")
+    run = run_behind(request, pk, Action.REVIEW)
+    policy_decisions.override(request.user, run, body.get("comment") or "")
     return Run.objects.get(pk=run.pk)
 
 
 @operation("List a task stage's policy evaluations", returns=PolicyEvaluationResource, many=True)
 def list_evaluations(request: Request, pk: str) -> list[Run]:
-    return [_run_of(request, pk)]
+    return [run_behind(request, pk, Action.REVIEW)]
 
 
 @operation(
@@ -224,7 +213,7 @@ def list_evaluations(request: Request, pk: str) -> list[Run]:
     filters=["filter[0][status]", "filter[0][enforcement_level]"],
 )
 def list_outcomes(request: Request, pk: str) -> list[SetOutcome]:
-    outcomes = outcomes_of(_run_of(request, pk)).select_related("overridden_by")
+    outcomes = outcomes_of(run_behind(request, pk, Action.REVIEW)).select_related("overridden_by")
     return [one for one in outcomes if any(_is_wanted(request, verdict) for verdict in one.verdicts)]
 
 

@@ -16,7 +16,7 @@ from portal.api.registry_names import Named, check_private, in_this_registry, se
 from portal.api.resources import Body, Constant, Document, Link, Resource, nothing
 from portal.api.routing import operation, route
 from portal.protocols.transfers import upload_link
-from portal.signed import absolute, signed_path
+from portal.signed import signed_link
 from registry import providers
 from registry.models import Platform, Provider, ProviderVersion
 from registry.services import clean_version
@@ -52,7 +52,7 @@ def _file_link(
     request: Request, provider: Provider, row: Any, name: str, route_name: str, *, is_there: bool
 ) -> dict[str, str]:
     if is_there:
-        return {f"{name}-download": absolute(request, signed_path(route_name, row.pk))}
+        return {f"{name}-download": signed_link(request, route_name, row.pk)}
     if can(request.user, Action.ADMINISTER, provider):
         return {f"{name}-upload": upload_link(request, f"{route_name}_upload", row)}
     return {}

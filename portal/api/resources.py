@@ -6,7 +6,10 @@ from typing import Any, ClassVar
 from django.db.models import QuerySet
 from rest_framework import exceptions, serializers
 
+from core.access import Row
+from core.errors import NotPermitted
 from core.models import User
+from core.roles import Action
 
 Document = dict[str, Any]
 # Relationships run in circles, and each step costs queries.
@@ -158,6 +161,21 @@ class Body(serializers.Serializer):
             if field is not None and (value is not None or field.allow_null):
                 given[field.field_name] = value
         return super().to_internal_value(given)
+
+
+class Identifier(Body):
+    """An item in a list of related rows."""
+
+    id = serializers.CharField()
+
+
+def administered(model: type[Row], actor: User, identifiers: Iterable[Document]) -> list[Row]:
+    """All the rows that a list of identifiers names, or a 404."""
+    ids = {item["id"] for item in identifiers}
+    rows = model._default_manager.permitted(actor, Action.ADMINISTER)  # type: ignore[attr-defined]
+    if len(found := list(rows.filter(pk__in=ids).order_by("name"))) < len(ids):
+        raise NotPermitted
+    return found
 
 
 class Text(serializers.CharField):

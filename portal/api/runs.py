@@ -24,7 +24,7 @@ from provisioning.runs.models import FROM_A_CLI, Purpose, Run, Status
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 
 _RETRIES_WITHIN = timedelta(seconds=30)
-_ACTION: dict[str, Any] = {"status": 202, "conflicts": True, "for_organization_tokens": False}
+RUN_ACTION: dict[str, Any] = {"status": 202, "conflicts": True, "for_organization_tokens": False}
 
 
 class RunVariable(serializers.Serializer):
@@ -120,7 +120,7 @@ def read(request: Request, pk: str) -> Run:
     return find(Run, request.user, Action.VIEW, pk=pk)
 
 
-@operation("Confirm a plan", **_ACTION)
+@operation("Confirm a plan", **RUN_ACTION)
 def apply(request: Request, pk: str) -> None:
     confirm(request, find(Run, request.user, Action.DECIDE, pk=pk))
 
@@ -137,23 +137,23 @@ def confirm(request: Request, run: Run) -> None:
     services.confirm(request.user, run)
 
 
-@operation("Discard a plan, or a run that waits for its turn", **_ACTION)
+@operation("Discard a plan, or a run that waits for its turn", **RUN_ACTION)
 def discard(request: Request, pk: str) -> None:
     run = find(Run, request.user, Action.DECIDE, pk=pk)
     (services.cancel if run.status == Status.PENDING else services.discard)(request.user, run)
 
 
-@operation("Ask a run to stop", **_ACTION)
+@operation("Ask a run to stop", **RUN_ACTION)
 def cancel(request: Request, pk: str) -> None:
     services.cancel(request.user, find(Run, request.user, Action.MANAGE, pk=pk))
 
 
-@operation("Kill the engine of a run that was asked to stop", **_ACTION)
+@operation("Kill the engine of a run that was asked to stop", **RUN_ACTION)
 def force_cancel(request: Request, pk: str) -> None:
     services.force_cancel(request.user, find(Run, request.user, Action.ADMINISTER, pk=pk))
 
 
-@operation("Cancel the runs that are ahead of this one", **_ACTION)
+@operation("Cancel the runs that are ahead of this one", **RUN_ACTION)
 def force_execute(request: Request, pk: str) -> None:
     services.force_execute(request.user, find(Run, request.user, Action.ADMINISTER, pk=pk))
 

@@ -10,10 +10,10 @@ from core.authentication import factors, rules
 from core.authentication.models import IdentityProvider
 from core.models import Membership
 from core.roles import Action
+from portal.addresses import public_address
 from portal.api.organizations import organization_named
 from portal.api.resources import Body, Link, Resource, Text
 from portal.api.routing import operation, route
-from portal.web.views.sso import public_address
 
 
 class SsoResource(Resource):
@@ -31,10 +31,10 @@ class SsoResource(Resource):
     organization = Link("organizations")
 
     def get_redirect_uri(self, provider: IdentityProvider) -> str:
-        return public_address(self.request, "sso_callback", provider.organization)
+        return public_address(self.request, "sso_callback", provider.organization.name)
 
     def get_sign_in_url(self, provider: IdentityProvider) -> str:
-        return public_address(self.request, "sso", provider.organization)
+        return public_address(self.request, "sso", provider.organization.name)
 
 
 class SsoChange(Body):

@@ -4,10 +4,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from django.urls import reverse
 from django.utils import timezone
 from rest_framework import serializers
-from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
 from core.access import find
@@ -15,17 +13,16 @@ from core.errors import NotPermitted
 from core.identifiers import new_id
 from core.roles import Action
 from engine.limits import Limit
+from portal.addresses import public_address
+from portal.api.filters import BY_WORKSPACE, workspace_in_filters
 from portal.api.outputs import outputs_of
 from portal.api.resources import Body, Constant, Link, Reference, Resource, Text
 from portal.api.routing import operation, route
-from portal.api.workspace_resource import workspace_named, workspace_with
+from portal.api.workspace_resource import workspace_with
 from portal.protocols.uploads import state_links, take_state
-from portal.signed import absolute
 from provisioning.runs import state_changes
 from provisioning.workspaces.models import StateVersion
 from provisioning.workspaces.services import download_state
-
-_FILTERS = ["filter[organization][name]", "filter[workspace][name]"]
 
 
 @dataclass(frozen=True)
@@ -56,8 +53,8 @@ class StateResource(Resource):
         return "pending" if hasattr(state, "upload") else "discarded" if state.is_set_aside else "finalized"
 
     def get_hosted_state_download_url(self, state: StateVersion) -> str | None:
-        path = reverse("api_download_state", args=[state.pk])
-        return None if hasattr(state, "upload") else absolute(self.request, path)
+        is_pending = hasattr(state, "upload")
+        return None if is_pending else public_address(self.request, "api_download_state", state.pk)
 
 
 class NewState(Body):
@@ -72,12 +69,9 @@ class Rollback(Body):
     rollback_state_version = Reference()
 
 
-@operation("List a workspace's state versions", returns=StateResource, many=True, filters=_FILTERS)
+@operation("List a workspace's state versions", returns=StateResource, many=True, filters=BY_WORKSPACE)
 def list_all(request: Request) -> QuerySet[StateVersion]:
-    org, name = (request.query_params.get(parameter, "") for parameter in _FILTERS)
-    if not (org and name):
-        raise ParseError(f"Give both {' and '.join(_FILTERS)}.")
-    workspace = workspace_named(request, org, name, Action.ADMINISTER)
+    workspace = workspace_in_filters(request, Action.ADMINISTER)
     return workspace.state_versions.defer("content", "resources", "secrets").order_by("-number")
 
 

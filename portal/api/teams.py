@@ -18,7 +18,7 @@ from core.services import organizations
 from portal.api.account import UserResource
 from portal.api.filters import BY_NAME, by_name
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Constant, Link, Resource, Text
+from portal.api.resources import Body, Constant, Identifier, Link, Resource, Text
 from portal.api.routing import Operation, listed, operation, route
 
 _MEMBERSHIP_FILTERS = ["filter[email]", "filter[status]", "filter[is_service_account]", "q"]
@@ -93,8 +93,8 @@ class TeamChange(NewTeam):
     name = serializers.CharField(required=False)
 
 
-class Member(Body):
-    id = serializers.CharField()
+class Member(Identifier):
+    """By username, user id or membership id."""
 
 
 @operation("List teams", returns=TeamResource, many=True, filters=BY_NAME)
@@ -142,7 +142,6 @@ def _changing_members(summary: str, *, joining: bool) -> Operation:
 
 
 def _person(team: Team, name: str) -> User:
-    """Clients name one by username, user id or membership id."""
     named = Q(pk=name) | Q(user=name) | Q(user__email=User.normalize_username(name))
     membership = team.organization.memberships.filter(named).select_related("user").first()
     if membership is None:

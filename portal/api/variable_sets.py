@@ -1,6 +1,5 @@
 """Variable sets, their variables, and where they apply."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
@@ -8,12 +7,23 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from core.access import find
-from core.errors import NotPermitted, Refused
+from core.errors import Refused
 from core.models import Organization, Project, User
 from core.roles import Action
 from portal.api.filters import BY_NAME, by_name
 from portal.api.organizations import organization_named
-from portal.api.resources import Body, Document, Link, Reference, Resource, Text, in_order, nothing
+from portal.api.resources import (
+    Body,
+    Document,
+    Identifier,
+    Link,
+    Reference,
+    Resource,
+    Text,
+    administered,
+    in_order,
+    nothing,
+)
 from portal.api.routing import operation, route
 from portal.api.variables import NewVariable, VariableChange, VariableResource
 from portal.api.workspace_resource import workspace_with
@@ -75,8 +85,8 @@ class VariableSetResource(Resource):
         return {"self": f"/api/v2/varsets/{own.pk}", "self-html": f"/variable-sets/{own.pk}/"}
 
 
-class Named(Body):
-    id = serializers.CharField()
+class Named(Identifier):
+    """A project or a workspace."""
 
 
 class SetChange(Body):
@@ -109,21 +119,6 @@ def _in_turn(request: Request, applied: list[Applied]) -> list[VariableSet]:
     return [way.variable_set for way in applied if way.variable_set in matching]
 
 
-def _projects(actor: User, named: Iterable[Document]) -> list[Project]:
-    return _all_of(Project.objects.permitted(actor, Action.ADMINISTER), named)
-
-
-def _workspaces(actor: User, named: Iterable[Document]) -> list[Workspace]:
-    return _all_of(Workspace.objects.permitted(actor, Action.ADMINISTER), named)
-
-
-def _all_of(rows: QuerySet[Any], named: Iterable[Document]) -> list[Any]:
-    ids = {item["id"] for item in named}
-    if len(found := list(rows.filter(pk__in=ids).order_by("name"))) < len(ids):
-        raise NotPermitted
-    return found
-
-
 def _owner(actor: User, organization: Organization, parent: str) -> Organization | Project:
     if parent.lower() == organization.name.lower() or parent == organization.pk:
         return organization
@@ -136,8 +131,8 @@ def _save(actor: User, own: VariableSet, body: Document) -> VariableSet:
         description=body.get("description"),
         is_global=body.get("global"),
         is_priority=body.get("priority"),
-        projects=_projects(actor, body["projects"]) if "projects" in body else None,
-        workspaces=_workspaces(actor, body["workspaces"]) if "workspaces" in body else None,
+        projects=administered(Project, actor, body["projects"]) if "projects" in body else None,
+        workspaces=administered(Workspace, actor, body["workspaces"]) if "workspaces" in body else None,
     )
     return services.save_set_with(actor, own, wanted, [Sent(**item) for item in body.get("vars", [])])
 
@@ -198,22 +193,22 @@ def delete(request: Request, pk: str) -> None:
 
 @operation("Apply a set to projects", takes=Named(many=True), status=204)
 def attach_projects(request: Request, pk: str, body: list[Document]) -> None:
-    sets.attach(request.user, _set(request, pk), _projects(request.user, body))
+    sets.attach(request.user, _set(request, pk), administered(Project, request.user, body))
 
 
 @operation("Remove a set from projects", takes=Named(many=True), status=204)
 def detach_projects(request: Request, pk: str, body: list[Document]) -> None:
-    sets.detach(request.user, _set(request, pk), _projects(request.user, body))
+    sets.detach(request.user, _set(request, pk), administered(Project, request.user, body))
 
 
 @operation("Apply a set to workspaces", takes=Named(many=True), status=204)
 def attach_workspaces(request: Request, pk: str, body: list[Document]) -> None:
-    sets.attach(request.user, _set(request, pk), _workspaces(request.user, body))
+    sets.attach(request.user, _set(request, pk), administered(Workspace, request.user, body))
 
 
 @operation("Remove a set from workspaces", takes=Named(many=True), status=204)
 def detach_workspaces(request: Request, pk: str, body: list[Document]) -> None:
-    sets.detach(request.user, _set(request, pk), _workspaces(request.user, body))
+    sets.detach(request.user, _set(request, pk), administered(Workspace, request.user, body))
 
 
 def _variable(request: Request, pk: str, variable: str, action: Action = Action.ADMINISTER) -> Variable:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from rest_framework import serializers
-from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
-from core.access import can, find
+from core.access import can
 from core.errors import NotPermitted
 from core.models import User
 from core.roles import Action
 from engine import values
+from portal.api.filters import BY_WORKSPACE, workspace_in_filters
 from portal.api.resources import Body, Link, Reference, Resource, Text
 from portal.api.routing import operation, route
 from portal.api.workspace_resource import workspace_with
@@ -22,8 +22,6 @@ from provisioning.variables.models import KEY_LENGTH, Category, Variable
 from provisioning.variables.precedence import effective
 from provisioning.variables.services import Sent
 from provisioning.workspaces.models import Workspace
-
-_ORGANIZATION, _WORKSPACE = "filter[organization][name]", "filter[workspace][name]"
 
 
 class VariableResource(Resource):
@@ -122,14 +120,10 @@ def list_all(request: Request, pk: str) -> list[Variable]:
     returns=VariableResource,
     many=True,
     paged=False,
-    filters=[_ORGANIZATION, _WORKSPACE],
+    filters=BY_WORKSPACE,
 )
 def list_by_name(request: Request) -> list[Variable]:
-    organization, name = (request.query_params.get(key) for key in (_ORGANIZATION, _WORKSPACE))
-    if not (organization and name):
-        raise ParseError(f"Give both {_ORGANIZATION} and {_WORKSPACE}.")
-    named = {"organization__name__iexact": organization, "name__iexact": name, "archived_at": None}
-    return _own(request.user, find(Workspace, request.user, Action.MANAGE, **named))
+    return _own(request.user, workspace_in_filters(request, Action.MANAGE))
 
 
 @operation("Create a variable, or draft an answer", takes=NewVariable, returns=VariableResource, status=201)

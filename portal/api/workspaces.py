@@ -16,7 +16,7 @@ from core.roles import Action
 from portal.api import tags
 from portal.api.organizations import organization_named
 from portal.api.quantities import End
-from portal.api.resources import Body, Reference, Text
+from portal.api.resources import Body, Identifier, Reference, Text
 from portal.api.routing import is_from_a_cli, listed, operation, route
 from portal.api.vcs_repo import VcsRepo, change_workspace
 from portal.api.workspace_resource import WorkspaceResource, of_current_run, workspace_named, workspace_with
@@ -76,8 +76,8 @@ class NewWorkspace(WorkspaceChange):
     tags = tags.TagName(many=True, required=False)
 
 
-class Member(Body):
-    id = serializers.CharField()
+class Member(Identifier):
+    """A workspace."""
 
 
 @operation("List workspaces", returns=WorkspaceResource, many=True, filters=_FILTERS)

@@ -17,7 +17,7 @@ from core.models import Record, User
 from core.roles import Action
 from engine.limits import MEGABYTE
 from portal.api.authentication import BearerAuthentication
-from portal.signed import absolute, claim_in, holder, signed_path
+from portal.signed import claim_in, holder, signed_link
 from provisioning.runs.models import Purpose
 from provisioning.runs.private_registry import run_with_registry_token
 
@@ -72,7 +72,7 @@ def signed_view(*methods: str) -> Callable[[Callable[..., Any]], Any]:
 
 
 def upload_link(request: Request, route: str, row: Record) -> str:
-    return absolute(request, signed_path(route, [request.auth.pk, row.pk]))
+    return signed_link(request, route, [request.auth.pk, row.pk])
 
 
 def uploader_and_target(request: Request, ticket: str) -> tuple[User, str]:

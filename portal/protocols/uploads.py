@@ -12,7 +12,7 @@ from core.models import User
 from core.roles import Action
 from engine.limits import Limit
 from portal.protocols.transfers import UPLOAD_LIFETIME, body_of, signed_view, uploader_and_target
-from portal.signed import absolute, claim_in, holder, signed_path
+from portal.signed import claim_in, holder, signed_link
 from provisioning.policies import versions
 from provisioning.policies.models import PolicySetVersion
 from provisioning.runs.ordinary import receive_and_run
@@ -52,7 +52,7 @@ def stack(request: Request, ticket: str) -> HttpResponse:
 
 def state_links(request: Request, pending: StateVersion, *, md5: str, force: bool) -> list[str]:
     claim = [request.auth.pk, pending.workspace_id, pending.pk, md5, force]
-    return [absolute(request, signed_path(name, claim)) for name in ("upload_state", "upload_json_state")]
+    return [signed_link(request, name, claim) for name in ("upload_state", "upload_json_state")]
 
 
 def take_state(

@@ -16,7 +16,7 @@ from core.errors import Refused
 from core.models import Grant, Invitation, Membership, Team, User
 from core.roles import Action, Role
 from core.services import departures, invitations, organizations
-from portal.signed import absolute
+from portal.addresses import public_address
 from portal.web.forms import Form, posted, row_field, rows_field
 from portal.web.pages import Request, organization_named, page, paged
 from portal.web.views.handover import HandOverForm
@@ -77,7 +77,7 @@ def invite(request: Request, org: str) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             secret = invitations.invite(request.user, organization, **form.cleaned_data)
-            link = absolute(request, reverse("invitation", args=[secret]))
+            link = public_address(request, "invitation", secret)
             email = User.normalize_username(form.cleaned_data["email"])
             response = page(request, "people/invited.html", organization, link=link, email=email)
             response["Cache-Control"] = "no-store"

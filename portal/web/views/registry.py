@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import messages
@@ -18,7 +17,7 @@ from core.access import find
 from core.errors import Refused
 from core.identifiers import as_typed, clean_name
 from core.roles import Action
-from portal.signed import absolute
+from portal.addresses import public_host
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
 from provisioning.nocode import offerings, publishing, retiring
@@ -223,7 +222,7 @@ def _requirement(request: Request, version: ProviderVersion | None) -> str:
 
 def _host(request: Request) -> str:
     # The engines want a dot in a module's host name.
-    return re.sub(r"^localhost(?=:|$)", "127.0.0.1", urlsplit(absolute(request, "/")).netloc)
+    return re.sub(r"^localhost(?=:|$)", "127.0.0.1", public_host(request))
 
 
 routes = [

@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import path
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
@@ -18,9 +18,9 @@ from core.authentication.models import ADDRESS_LENGTH, CLAIM_LENGTH, Identity, I
 from core.authentication.standing import authenticator_apps
 from core.models import Membership, Organization
 from core.roles import Action
+from portal.addresses import public_address
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
-from portal.web.views.sso import public_address
 
 
 def _line(label: Any, hint: Any = "", max_length: int = CLAIM_LENGTH, **options: Any) -> forms.CharField:
@@ -78,7 +78,7 @@ def overview(request: Request, org: str) -> HttpResponse:
         "accounts/settings.html",
         organization,
         provider=rules.provider_of(organization),
-        link=public_address(request, "sso", organization),
+        link=public_address(request, "sso", organization.name),
         requires_two_factor=rules.requires_two_factor(organization),
         without_factor=memberships.filter(has_factor=False).count(),
         own=memberships.get(user=request.user),
@@ -100,7 +100,7 @@ def provider(request: Request, org: str) -> HttpResponse:
             given = form.cleaned_data | {"domains": [form.cleaned_data["domains"]]}
             rules.save_provider(request.user, organization, **given)
             return _done(request, organization, _("Saved."))
-    callback = public_address(request, "sso_callback", organization)
+    callback = public_address(request, "sso_callback", organization.name)
     return page(
         request, "accounts/provider.html", organization, form=form, provider=stored, callback=callback
     )
@@ -155,7 +155,7 @@ def unlink(request: Request, pk: str) -> HttpResponse:
 
 def _done(request: Request, organization: Organization, message: str) -> HttpResponse:
     messages.success(request, message)
-    return redirect(reverse("sign_in_settings", args=[organization.name]))
+    return redirect("sign_in_settings", organization.name)
 
 
 routes = [

@@ -1,6 +1,5 @@
 """Single sign-on: the trip to an organization's identity provider and back."""
 
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -14,15 +13,11 @@ from core.authentication import admission
 from core.authentication.models import IdentityProvider
 from core.authentication.standing import standing_of
 from core.errors import Refused
-from core.models import Organization, User
+from core.models import User
 from core.services import invitations
+from portal.addresses import public_address
 from portal.web import sessions
 from portal.web.pages import Request, page
-
-
-def public_address(request: HttpRequest, route: str, organization: Organization) -> str:
-    address = reverse(route, args=[organization.name])
-    return settings.PUBLIC_URL + address if settings.PUBLIC_URL else request.build_absolute_uri(address)
 
 
 @login_not_required
@@ -81,7 +76,7 @@ def _provider_named(org: str) -> IdentityProvider:
 
 
 def _callback_of(request: HttpRequest, provider: IdentityProvider) -> str:
-    return public_address(request, "sso_callback", provider.organization)
+    return public_address(request, "sso_callback", provider.organization.name)
 
 
 def _member_with_password(request: HttpRequest, provider: IdentityProvider) -> User | None:

@@ -22,7 +22,7 @@ from core.errors import Refused
 from core.models import ApiToken, Organization, Team
 from core.roles import Action
 from core.services import tokens
-from portal.signed import absolute
+from portal.addresses import absolute
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
 

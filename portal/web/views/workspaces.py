@@ -1,5 +1,4 @@
 from typing import Any
-from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import messages
@@ -17,7 +16,7 @@ from core.errors import NotPermitted
 from core.models import Project, User
 from core.roles import Action
 from core.services.organizations import members_of
-from portal.signed import absolute
+from portal.addresses import public_host
 from portal.web.answers.summary import lines_of_run
 from portal.web.engine_field import engine_field
 from portal.web.forms import Form, posted, row_field
@@ -137,11 +136,7 @@ def workspace(request: Request, pk: str) -> HttpResponse:
 
 
 def _cloud_block(request: Request, workspace: Workspace) -> str:
-    return _CLOUD_BLOCK % (
-        urlsplit(absolute(request, "/")).netloc,
-        workspace.organization.name,
-        workspace.name,
-    )
+    return _CLOUD_BLOCK % (public_host(request), workspace.organization.name, workspace.name)
 
 
 def by_name(request: Request, org: str, name: str) -> HttpResponse:

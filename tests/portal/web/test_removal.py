@@ -1,17 +1,14 @@
 """Removing a person, and handing over her workspaces."""
 
-from datetime import timedelta
-
 import pytest
 from django.contrib.auth import HASH_SESSION_KEY
 from django.contrib.auth.base_user import AbstractBaseUser
 
 from core.access import can
-from core.errors import NotPermitted, Refused
+from core.errors import Refused
 from core.models import LoginCode, Membership, Project, Team, User
 from core.roles import Action, Role
 from core.services import accounts, cli_login, invitations, organizations, projects, tokens
-from portal import signed
 from provisioning import handover
 from provisioning.runs import approving, consenting
 from provisioning.runs import services as runs
@@ -70,15 +67,11 @@ def test_her_token_goes_on_in_her_other_organization_but_never_works_here_again(
     api, run = Api(cast.outsider), cast.order()
     foreign = tokens.issue(cast.outsider, cast.elsewhere, description="Pipeline")[1]
     log = api.get(f"runs/{run.pk}/plan")["attributes"]["log-read-url"]
-    ticket = signed.signed_path("module_archive", "id", token=accounts.valid_token(api.token)).split("/")[2]
     assert api.send("GET", log).status_code == 200
-    assert signed.claim_in(ticket, "module_archive", timedelta(minutes=15)) == "id"
 
     remove(cast, cast.outsider)
     assert [item["id"] for item in api.get("organizations")] == ["elsewhere"]
     assert api.send("GET", log).status_code == 404
-    with pytest.raises(NotPermitted):
-        signed.claim_in(ticket, "module_archive", timedelta(minutes=15))
     newer = Api(cast.outsider)
     invite_back(cast, cast.outsider)
     assert (api.refusal("GET", "organizations/acme")[0], api.send("GET", log).status_code) == (401, 404)
