@@ -14,13 +14,14 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from core.errors import Refused
 from portal.web import sessions
+from portal.web.pacing import paced
 
 _SIGN_IN_STEPS = ("login", "sso_required", "two_factor")
 
 
 class PageMiddleware:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response = get_response
+        self.get_response = paced(get_response)
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):

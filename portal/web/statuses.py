@@ -83,10 +83,10 @@ def run_badge(run: Run) -> Badge:
     }[Status(run.status)]
 
 
-def run_headline(run: Run) -> Badge:
+def run_headline(run: Run, tally: dict[str, int] | None = None) -> Badge:
     """Like the badge, with a count while resources are being made."""
     badge = run_badge(run)
-    counts = run.changes.aggregate(total=Count("pk"), done=Count("pk", filter=Q(progress="done")))
+    counts = tally or run.changes.aggregate(total=Count("pk"), done=Count("pk", filter=Q(progress="done")))
     if run.status != Status.APPLYING or run.stop_requested_at or not counts["total"]:
         return badge
     place = {

@@ -90,6 +90,7 @@ urlpatterns = [
     path("states/<pk>/roll-back/", states.roll_back, name="roll_back_state"),
     path("runs/<pk>/", runs.run, name="run"),
     path("app/<org>/<workspace>/runs/<pk>", runs.as_the_cli_prints_it, name="run_from_cli"),
+    path("runs/<pk>/changes/<int:number>/", runs.change, name="run_change"),
     path("runs/<pk>/log/", runs.log, name="run_log"),
     path("runs/<pk>/log.txt", runs.download_log, name="download_log"),
     path("runs/<pk>/confirm/", runs.confirm, name="confirm_run"),

@@ -1,7 +1,10 @@
-"""A run's plan and apply as programs follow them: a status, a log that only grows, the plan's JSON."""
+"""A run's plan and apply as others follow them: a status, a log that only grows, the plan's JSON."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+
+from django.db.models import Sum
 
 from core import audit
 from core.access import require
@@ -68,6 +71,36 @@ def _closing(run: Run, phase: str) -> Iterator[str]:
         for name, output in sorted(state.outputs.items() if state else ()):
             shown = "<sensitive>" if output["sensitive"] else values.dumps(output["value"], indent=2)
             yield f"{name} = {shown}"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: bytes
+    # How many bytes came before it and did not fit.
+    left_out: int
+    last_chunk: int
+
+
+def size_after(run_id: str, chunk_id: int) -> int:
+    return LogChunk.objects.filter(run=run_id, pk__gt=chunk_id).aggregate(all=Sum("size", default=0))["all"]
+
+
+def newest_lines(run_id: str, most_bytes: int, after: int = 0) -> Excerpt:
+    """Of both phases, as far as they follow that chunk. Only the chunks that it needs are decrypted."""
+    chunks = LogChunk.objects.filter(run=run_id, pk__gt=after)
+    sizes = list(chunks.values_list("pk", "size"))
+    if not sizes:
+        return Excerpt(b"", 0, after)
+    first = last = sizes[-1][0]
+    room = most_bytes
+    for pk, size in reversed(sizes):
+        first, room = pk, room - size
+        if room < 0:
+            break
+    text = b"".join(chunks.filter(pk__range=(first, last)).values_list("text", flat=True))
+    if room < 0:
+        text = text[-most_bytes:].partition(b"\n")[2] or text[-most_bytes:]
+    return Excerpt(text, max(sum(size for _pk, size in sizes) - len(text), 0), last)
 
 
 def plan_document(actor: User, run: Run) -> bytes | None:

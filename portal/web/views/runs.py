@@ -1,82 +1,63 @@
-import zlib
-
 from django.contrib import messages
-from django.db.models import Count, Q
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
+from django_htmx.http import reswap, retarget
 
 from core.access import can, find
 from core.roles import Action
+from portal.web import watching
 from portal.web.answers.summary import Line, lines_of_run
 from portal.web.outputs import results_of
 from portal.web.pages import Request, page, paged
 from portal.web.run_guards import guards_of
-from portal.web.stack_standing import objections_to, parts_of_order
-from portal.web.statuses import Badge, causes_of, run_headline
-from provisioning.allowances.costs import quote_of
+from portal.web.run_news import news_of
+from portal.web.stack_standing import objections_to
+from portal.web.statuses import causes_of
 from provisioning.nocode import requests, standing
 from provisioning.nocode.verdicts import AnswersRefused
-from provisioning.runs import ordinary, services
-from provisioning.runs.models import BUILDING, RUNNING, SUCCEEDED, Run, Status
-from provisioning.runs.waiting import why_it_waits
-from provisioning.stacks.steps import State
+from provisioning.runs import ordinary, services, transcripts
+from provisioning.runs.models import BUILDING, FINISHED, SUCCEEDED, Run, Status
 from provisioning.workspaces.engines import title_of
 
-_CHUNKS_AT_ONCE = 200
+# A page never holds more of a log than this. Past it, it starts again from the newest half.
+_MOST_LOG_BYTES = 400_000
+_SETTINGS_PER_PAGE = 50
 
 
 def run(request: Request, pk: str) -> HttpResponse:
+    if request.htmx and (short_answer := watching.short_answer(request, pk)):
+        return short_answer
     run = find(Run, request.user, Action.REVIEW, pk=pk)
-    workspace, waiting = run.workspace, why_it_waits(run)
-    tally = run.changes.aggregate(
-        total=Count("pk"),
-        **{
-            action: Count("pk", filter=Q(action=action))
-            for action in ("create", "update", "replace", "delete", "forget")
-        },
-        **{progress: Count("pk", filter=Q(progress=progress)) for progress in ("working", "done", "failed")},
-    )
-    replies = list(run.help_requests.values_list("replied_at"))
-    quote = quote_of(run)
-    parts = parts_of_order(workspace, run)
-    headline = run_headline(run)
-    if run.awaits_stack and not run.is_finished and any(part.state == State.WAITING for part in parts):
-        headline, waiting = Badge(_("Needs a decision"), "act"), [_("One of its parts waits. See below.")]
-    news = (parts, run.status, run.stop_requested_at, run.kill_requested_at, waiting, tally, replies, quote)
-    moment = str(zlib.crc32(repr(news).encode()))
-    if request.htmx and request.GET.get("seen") == moment:
-        return HttpResponse(status=204)
+    workspace, news = run.workspace, news_of(run)
+
+    def may(action: Action) -> SimpleLazyObject:
+        """Most stages of a run need few of these answers."""
+        return SimpleLazyObject(lambda: can(request.user, action, run))
+
     applied = standing.applied_run if workspace.is_no_code else ordinary.last_applied
-    sees_workspace = can(request.user, Action.VIEW, workspace)
-    is_current = sees_workspace and run.has_succeeded and applied(workspace) == run
+    sees_workspace = SimpleLazyObject(lambda: can(request.user, Action.VIEW, workspace))
+    is_current = run.has_succeeded and sees_workspace and applied(workspace) == run
     return page(
         request,
         "runs/live.html" if request.htmx else "runs/run.html",
         workspace.organization,
-        run=run,
+        **watching.shared_context(request, run, news),
         workspace=workspace,
         sees_workspace=sees_workspace,
-        moment=moment,
-        headline=headline,
-        waiting=waiting,
-        tally=tally,
-        parts=parts,
         objections=objections_to(run),
-        changes=paged(request, run.changes.all(), 100),
         causes=causes_of(run),
         results=results_of(request.user, workspace) if is_current else None,
         lines=_lines_of(run),
-        quote=quote,
         engine=title_of(run.engine),
-        is_admin=can(request.user, Action.ADMINISTER, run),
-        is_stopping=run.status in RUNNING and run.stop_requested_at and not run.kill_requested_at,
-        can_cancel=can(request.user, services.action_to_cancel(run), run),
-        can_decide=run.status == Status.PLANNED and can(request.user, services.action_to_decide(run), run),
+        is_admin=may(Action.ADMINISTER),
+        can_cancel=may(services.action_to_cancel(run)),
+        can_decide=run.status == Status.PLANNED and may(services.action_to_decide(run)),
         can_retry=workspace.is_no_code
         and requests.can_be_retried(run)
-        and can(request.user, services.action_to_queue(run.purpose), run),
+        and may(services.action_to_queue(run.purpose)),
         can_explain=run.errors and can(request.user, Action.ADMINISTER, workspace.organization),
         **guards_of(request.user, run),
     )
@@ -93,18 +74,50 @@ def as_the_cli_prints_it(request: Request, org: str, workspace: str, pk: str) ->
     return redirect("run", find(Run, request.user, Action.REVIEW, pk=pk).pk)
 
 
+def change(request: Request, pk: str, number: int) -> HttpResponse:
+    """The settings of one resource in the plan."""
+    run = find(Run, request.user, Action.REVIEW, pk=pk)
+    change = get_object_or_404(run.changes, pk=number)
+    if request.htmx:
+        return render(request, "runs/settings.html", {"change": change})
+    return page(
+        request,
+        "runs/resource.html",
+        run.workspace.organization,
+        run=run,
+        change=change,
+        settings=paged(request, change.attributes, _SETTINGS_PER_PAGE),
+    )
+
+
 def log(request: Request, pk: str) -> HttpResponse:
-    """The log after a given chunk, and a marker that asks for the rest."""
-    run, after = find(Run, request.user, Action.REVIEW, pk=pk), request.GET.get("after", "")
-    last = int(after) if after.isdecimal() and len(after) < 19 else 0
-    chunks = list(run.log_chunks.filter(pk__gt=last)[:_CHUNKS_AT_ONCE])
+    """The log after a given chunk, and a marker that asks for the rest. `shown` bytes are on the page."""
+    is_finished = watching.status_for(request.user, pk) in FINISHED
+    after, shown = _number(request, "after"), _number(request, "shown")
+    size = transcripts.size_after(pk, after)
+    if after and not size and not is_finished:
+        return HttpResponse(status=204)
+    starts_again = shown + size > _MOST_LOG_BYTES
+    excerpt = (
+        transcripts.newest_lines(pk, _MOST_LOG_BYTES // 2)
+        if starts_again
+        else transcripts.newest_lines(pk, _MOST_LOG_BYTES, after)
+    )
     context = {
-        "run": run,
-        "text": b"".join(chunk.text for chunk in chunks).decode(errors="replace"),
-        "after": chunks[-1].pk if chunks else last,
-        "has_more": len(chunks) == _CHUNKS_AT_ONCE,
+        "run_id": pk,
+        "is_finished": is_finished,
+        "text": excerpt.text.decode(errors="replace"),
+        "left_out": excerpt.left_out,
+        "after": excerpt.last_chunk,
+        "shown": len(excerpt.text) + (0 if starts_again else shown),
     }
-    return render(request, "runs/log.html", context)
+    response = render(request, "runs/log.html", context)
+    return reswap(retarget(response, "#log-text"), "innerHTML") if starts_again else response
+
+
+def _number(request: Request, name: str) -> int:
+    given = request.GET.get(name, "")
+    return int(given) if given.isdecimal() and len(given) < 19 else 0
 
 
 def download_log(request: Request, pk: str) -> HttpResponse:

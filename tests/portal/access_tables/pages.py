@@ -75,6 +75,7 @@ ROUTES = {
     "download_state": Route(PROJECT_ADMINS, "state", shows_secrets=True),
     # Runs
     "run": Route(WATCHERS, "run"),
+    "run_change": Route(WATCHERS, "change"),
     "run_log": Route(WATCHERS, "run"),
     "download_log": Route(WATCHERS, "run"),
     "confirm_run": button(DECIDERS, "planned_run"),
@@ -167,6 +168,7 @@ def targets_in(cast):
         "stopping_run": stopping,
         "engine": [cast.organization.name, "opentofu=1.9.1"],
         "run": applied,
+        "change": [applied.pk, applied.changes.last().pk],
         "planned_run": planned,
         "canceled_run": canceled,
         "project": cast.project,

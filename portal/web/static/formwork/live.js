@@ -1,6 +1,7 @@
 // Parts of a page that keep themselves up to date with hx-trigger="every …".
 (() => {
-  // A tick is passed over in a hidden tab, while an answer is awaited, and for as long as the server asks.
+  // A tick is passed over while nobody can see the part, while an answer is awaited,
+  // and for as long as the server asks (portal/web/pacing.py).
   const restsUntil = new Map();
   const polledPath = ({ requestConfig: { elt } }) =>
     elt.matches("[hx-trigger^=every]") && new URL(elt.getAttribute("hx-get"), location).pathname;
@@ -8,7 +9,8 @@
     const { xhr } = event.detail;
     const path = polledPath(event.detail);
     if (!path) return;
-    if (document.hidden || performance.now() < restsUntil.get(path)) return event.preventDefault();
+    const isUnseen = document.hidden || event.target.closest("details:not([open]) > :not(summary)");
+    if (isUnseen || performance.now() < restsUntil.get(path)) return event.preventDefault();
     restsUntil.set(path, Infinity);
     xhr.setRequestHeader("Formwork-Poll", "true");
     xhr.addEventListener("loadend", () => {

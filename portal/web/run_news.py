@@ -1,0 +1,75 @@
+"""How a run stands, which is the same for everyone who watches it."""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+
+from django.db.models import Count, QuerySet
+from django.utils.translation import gettext as _
+
+from portal.web.stack_standing import Cell, parts_of_order
+from portal.web.statuses import Badge, run_headline
+from provisioning.allowances.costs import quote_of
+from provisioning.allowances.estimates import Quote
+from provisioning.runs.models import QUEUED, RUNNING, ResourceChange, Run
+from provisioning.runs.waiting import why_it_waits
+from provisioning.stacks.steps import State
+
+ACTIONS = ("create", "update", "replace", "delete", "forget")
+
+
+@dataclass(frozen=True)
+class News:
+    headline: Badge
+    waiting: list[str]
+    # Resources by action and by progress, and their "total".
+    tally: dict[str, int]
+    parts: list[Cell]
+    quote: Quote | None
+    # Digests. With a new stage the whole page may differ. A new step changes only headline and progress.
+    stage: str
+    step: str
+
+
+def news_of(run: Run) -> News:
+    tally, waiting, quote = _tally_of(run), why_it_waits(run), quote_of(run)
+    parts = parts_of_order(run.workspace, run)
+    headline = run_headline(run, tally)
+    if run.awaits_stack and not run.is_finished and any(part.state == State.WAITING for part in parts):
+        headline, waiting = Badge(_("Needs a decision"), "act"), [_("One of its parts waits. See below.")]
+    replies = list(run.help_requests.values_list("replied_at"))
+    standing = None if run.status in (*QUEUED, *RUNNING) else (run.status, waiting)
+    times = (run.planned_at, run.stop_requested_at, run.kill_requested_at)
+    stage = (
+        standing,
+        times,
+        headline.tone,
+        parts,
+        replies,
+        quote,
+        tally["failed"],
+        run.workspace.held_by_run,
+    )
+    step = (run.status, waiting, tally)
+    return News(headline, waiting, tally, parts, quote, _digest(stage), _digest(step))
+
+
+def listed_changes(run: Run, only: str) -> QuerySet[ResourceChange]:
+    """`only` is an action or "failed". Anything else lists them all."""
+    changes = run.changes.defer("real_address", "object_id", "cause")
+    if only == "failed":
+        return changes.filter(progress=only)
+    return changes.filter(action=only) if only in ACTIONS else changes
+
+
+def _tally_of(run: Run) -> dict[str, int]:
+    tally = Counter(dict.fromkeys(("total", *ACTIONS, "working", "done", "failed"), 0))
+    for action, progress, count in (
+        run.changes.order_by("action", "progress").values_list("action", "progress").annotate(Count("pk"))
+    ):
+        tally.update({"total": count, action: count, progress: count})
+    return dict(tally)
+
+
+def _digest(facts: object) -> str:
+    return str(zlib.crc32(repr(facts).encode()))

@@ -1,0 +1,125 @@
+"""The run page while it is live, and with more in it than fits on a page."""
+
+import pytest
+from bs4 import BeautifulSoup
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from portal.web import pacing, watching
+from provisioning.runs.models import ResourceChange, Run
+from tests.support.pages import Person, address, attribute, text, texts
+
+POLL = {"HX-Request": "true", "Formwork-Poll": "true"}
+
+
+@pytest.fixture
+def run(cast, monkeypatch):
+    """It is applying 120 changes, of which the last deletes something."""
+    monkeypatch.setattr(watching, "_FRESH_SECONDS", 0)
+    cast.offer()
+    run = cast.order()
+    now = timezone.now()
+    Run.objects.filter(pk=run.pk).update(status="applying", planned_at=now, apply_started_at=now)
+    settings = [{"path": f"tag_{n}", "after": {"kind": "text", "text": f"<b>{n}</b>"}} for n in range(70)]
+    ResourceChange.objects.bulk_create(
+        ResourceChange(
+            run=run,
+            address=f"terraform_data.item[{number}]",
+            type="terraform_data",
+            action="delete" if number == 119 else "create",
+            attributes=settings if number == 0 else [],
+        )
+        for number in range(120)
+    )
+    return run
+
+
+def poll(person, shown, selector="#watch"):
+    return person.client.get(attribute(shown, selector, "hx-get"), headers=POLL)
+
+
+def test_a_poll_hears_nothing_then_a_step_then_a_new_stage(cast, run):
+    viewer = Person(cast.viewer)
+    page = viewer.opens("run", run)
+    assert poll(viewer, page).status_code == 204
+
+    run.changes.filter(pk=(first := run.changes.first().pk)).update(progress="done")
+    step = poll(viewer, page)
+    assert (step["HX-Reswap"], text(step, "#headline")) == ("none", "Creating 2 of 120")
+    assert text(step, f"#change-{first}-progress") == "Done"
+    for part in BeautifulSoup(step.content, "html.parser").find_all(recursive=False):
+        assert part["hx-swap-oob"]
+        assert f'id="{part["id"]}"'.encode() in page.content
+    assert poll(viewer, step).status_code == 204
+
+    Run.objects.filter(pk=run.pk).update(status="applied")
+    ending = poll(viewer, step)
+    assert (text(ending, "#live #headline"), texts(ending, "#watch")) == ("Ready", [])
+
+
+def test_watchers_share_the_news_but_not_the_check_of_access(cast, run, monkeypatch):
+    monkeypatch.setattr(watching, "_FRESH_SECONDS", 60)
+    requester, viewer = Person(cast.requester), Person(cast.viewer)
+    page = requester.opens("run", run)
+    assert poll(requester, page).status_code == 204
+    with CaptureQueriesContext(connection) as queries:
+        assert poll(viewer, page).status_code == 204
+    # The session, the person, and her access to the run.
+    assert len(queries) == 3
+    assert poll(Person(cast.colleague), page).status_code == 404
+    cast.viewer.grants.all().delete()
+    assert poll(viewer, page).status_code == 404
+
+
+def test_pages_rest_only_when_their_polls_take_more_than_their_share(cast, run, monkeypatch):
+    budget = pacing.Budget()
+    assert [budget.rest_after(0.05) for _ in range(5)] == [0] * 5
+    assert budget.rest_after(0.25) == pytest.approx(2, abs=0.5)
+    assert budget.rest_after(100) == pacing.LONGEST_REST_SECONDS
+
+    monkeypatch.setattr(pacing, "SHARE", 1e-9)
+    viewer = Person(cast.viewer)
+    page = viewer.opens("run", run)
+    assert "Formwork-Rest" not in page
+    assert float(poll(viewer, page)["Formwork-Rest"]) == pacing.LONGEST_REST_SECONDS
+
+
+def test_a_long_plan_is_paged_and_filtered_and_its_settings_come_when_unfolded(cast, run):
+    viewer = Person(cast.viewer)
+    page = viewer.opens("run", run)
+    assert (len(texts(page, ".change")), texts(page, ".change table")) == (50, [])
+    deleting = viewer.client.get(attribute(page, "#plan a.delete", "href"))
+    assert texts(deleting, ".change code") == ["terraform_data.item[119]"]
+    assert "only=delete" in attribute(deleting, "#watch", "hx-get")
+
+    unfolded = poll(viewer, page, ".change [hx-get]")
+    assert texts(unfolded, "td") == [f"<b>{number}</b>" for number in range(50)]
+    rest = viewer.client.get(attribute(unfolded, "a", "href"), {"page": 2})
+    assert texts(rest, "td")[-1] == "<b>69</b>"
+    others = cast.order(name="other", by=cast.colleague)
+    assert Person(cast.colleague).opens("run_change", others, run.changes.first()).status_code == 404
+
+
+def test_the_log_grows_and_then_keeps_only_its_newest_lines(cast, run):
+    def write(first, last):
+        lines = "".join(f"{number:06} {'é' * 46}\n" for number in range(first, last))
+        run.log_chunks.create(phase="apply", text=lines.encode())
+
+    def numbers(reply):
+        return [int(word) for word in text(reply, "span").split() if word.isdecimal()]
+
+    viewer = Person(cast.viewer)
+    write(0, 10)
+    opened = viewer.client.get(address("run_log", run))
+    assert poll(viewer, opened, "[hx-get]").status_code == 204
+    write(10, 3000)
+    grown = poll(viewer, opened, "[hx-get]")
+    assert (numbers(opened) + numbers(grown), texts(grown, "a")) == (list(range(3000)), [])
+
+    write(3000, 4500)
+    Run.objects.filter(pk=run.pk).update(status="applied")
+    cut = poll(viewer, grown, "[hx-get]")
+    assert (cut["HX-Retarget"], texts(cut, "[hx-get]")) == ("#log-text", [])
+    assert numbers(cut) == list(range(2501, 4500))
+    assert viewer.client.get(attribute(cut, "a", "href")).content.count(b"\n") == 4500
