@@ -17,11 +17,13 @@ _POSTGRESQL_OPTIONS = {
     "tcp_user_timeout": 25_000,
     "options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3",
 }
+# Connecting costs more than most pages' queries, so each web thread keeps its connection for a while.
+_REUSE = {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
 
 
 def database(url: str, data_dir: Path) -> dict[str, Any]:
     if not url:
-        return {
+        return _REUSE | {
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": data_dir / "formwork.sqlite3",
             # Without immediate transactions, concurrent writers fail at once instead of waiting.
@@ -41,7 +43,8 @@ def database(url: str, data_dir: Path) -> dict[str, Any]:
             "DATABASE_URL must look like postgresql://user:password@host:5432/database, with any "
             "punctuation in the password percent-encoded. Leave it unset to use SQLite."
         )
-    return given | {"ENGINE": "portal.postgresql", "OPTIONS": _POSTGRESQL_OPTIONS | given.get("OPTIONS", {})}
+    options = _POSTGRESQL_OPTIONS | given.get("OPTIONS", {})
+    return _REUSE | given | {"ENGINE": "portal.postgresql", "OPTIONS": options}
 
 
 def broker_options(url: str) -> dict[str, Any]:

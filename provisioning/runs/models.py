@@ -35,6 +35,8 @@ QUEUED = (Status.PLAN_QUEUED, Status.APPLY_QUEUED)
 RUNNING = (Status.PLANNING, Status.APPLYING)
 SUCCEEDED = (Status.APPLIED, Status.PLANNED_AND_FINISHED)
 FINISHED = (*SUCCEEDED, Status.DISCARDED, Status.ERRORED, Status.CANCELED)
+# An index finds these few at once, which it cannot do for "not finished".
+UNFINISHED = tuple(status for status in Status if status not in FINISHED)
 
 
 class Purpose(models.TextChoices):
@@ -131,7 +133,7 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def unfinished(self) -> Self:
         """Without health checks, which nothing waits for."""
-        return self.exclude(status__in=FINISHED).exclude(source=FROM_A_HEALTH_CHECK)
+        return self.filter(status__in=UNFINISHED).exclude(source=FROM_A_HEALTH_CHECK)
 
     def due_for_a_policy_check(self) -> Self:
         return self.filter(status=Status.PLANNED, policy_check_due_at__lte=timezone.now())
@@ -143,6 +145,18 @@ class RunQuerySet(models.QuerySet["Run"]):
     def active(self) -> Self:
         """Of one workspace's runs, at most one."""
         return self.in_turn().unfinished().exclude(status=Status.PENDING)
+
+    def requests(self) -> Self:
+        """What people and programs asked for, without the imports that mend a hold."""
+        return self.in_turn().exclude(purpose=Purpose.IMPORT)
+
+    def shaping(self) -> Self:
+        """Those that made the resources what they are: each success, and each apply that stopped partway."""
+        return self.filter(Q(status__in=SUCCEEDED) | Q(apply_started_at__isnull=False))
+
+    def without_saved_plans(self) -> Self:
+        """A saved plan that nobody has confirmed gives way to the next run."""
+        return self.exclude(save_plan=True, confirmed_by=None)
 
     def whole(self) -> Self:
         """Those whose success means that all they asked for is applied."""

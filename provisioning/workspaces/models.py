@@ -232,7 +232,8 @@ class EngineVersion(Record):
 
 class StateVersionQuerySet(models.QuerySet["StateVersion"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.filter(workspace__in=Workspace.objects.permitted(actor, Action.ADMINISTER))
+        administered = Workspace.objects.permitted(actor, Action.ADMINISTER)
+        return self.filter(workspace__in=administered).defer("content")
 
 
 class StateVersion(Record):
