@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -186,9 +187,8 @@ def settings(request: Request, pk: str) -> HttpResponse:
     else:
         del form.fields["owner"], form.fields["team"]
     if form.is_valid():
-        with form.showing_refusals():
+        with form.showing_refusals(), transaction.atomic():
             given = form.cleaned_data
-            # First, because it alone can be refused.
             if "engine" in form.changed_data:
                 services.set_engine(request.user, workspace, given["engine"])
             if "apply_method" in form.changed_data:

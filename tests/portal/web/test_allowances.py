@@ -154,3 +154,16 @@ def test_the_lists_sum_up_and_ask_no_more_as_they_grow(cast, admin):
     assert many == few
     assert "46.50 USD a month Service 3 workspaces 46.50 USD" in text(summed, "#cost")
     assert texts(summed, "#workspaces a") == ["row-3", "row-2", "row-1"]
+
+
+def test_settings_that_a_quota_refuses_are_not_saved_in_part(cast):
+    cast.offer(SERVER)
+    quotas.set_quota(cast.owner, cast.offering, per="person", most=1)
+    workspace = built(cast.order())
+    cast.order(name="other", by=cast.colleague)
+    refused = Person(cast.project_admin).submits(
+        "workspace_settings", workspace, apply_method="manual", owner=cast.colleague.pk
+    )
+    assert "may have 1" in text(refused, ".error-summary")
+    workspace.refresh_from_db()
+    assert (workspace.auto_apply, workspace.owner) == (True, cast.requester)
