@@ -5,10 +5,11 @@ from rest_framework.request import Request
 
 from core.access import can, find
 from core.roles import Action
-from portal.api.resources import Body, Constant, Link, Resource
+from portal.api.resources import Body, Link, Resource
 from portal.api.routing import operation, route
 from portal.api.workspace_resource import workspace_with
 from portal.protocols.transfers import upload_link
+from provisioning.runs.models import FROM_GIT
 from provisioning.runs.ordinary import archive_configuration
 from provisioning.workspaces import uploads
 from provisioning.workspaces.models import ConfigurationVersion, UploadStatus
@@ -22,8 +23,11 @@ class ConfigurationResource(Resource):
     provisional = serializers.BooleanField()
     error_message = serializers.SerializerMethodField()
     upload_url = serializers.SerializerMethodField()
-    source = Constant("tfe-api")
+    source = serializers.SerializerMethodField()
     ingress_attributes = Link("ingress-attributes", lambda row, _: row if row.commit else None)
+
+    def get_source(self, configuration: ConfigurationVersion) -> str:
+        return FROM_GIT if configuration.commit else "tfe-api"
 
     def get_error_message(self, configuration: ConfigurationVersion) -> str | None:
         return configuration.error if configuration.status == UploadStatus.ERRORED else None

@@ -95,7 +95,7 @@ class EntitlementsResource(Resource):
     teams = Constant(True)
     assessments = Constant(True)
     agents = Constant(False)
-    audit_logging = Constant(False)
+    audit_logging = Constant(True)
     cost_estimation = Constant(False)
     run_tasks = Constant(False)
     sentinel = Constant(False)

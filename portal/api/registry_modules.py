@@ -20,6 +20,7 @@ from portal.api.vcs_repo import SourceOf, VcsRepo, change_module, module_options
 from portal.protocols.transfers import upload_link
 from provisioning.nocode import publishing, retiring
 from provisioning.nocode.models import Offering
+from provisioning.runs.models import FROM_GIT
 from provisioning.vcs import sources
 from registry import modules
 from registry.models import NOTICE_LENGTH, Module, ModuleVersion, Support
@@ -104,7 +105,7 @@ class RegistryModuleResource(Resource):
 class RegistryModuleVersionResource(Resource):
     type_name = "registry-module-versions"
     version = serializers.CharField()
-    source = Constant("tfe-api")
+    source = serializers.SerializerMethodField()
     status = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField()
     deprecation = serializers.SerializerMethodField()
@@ -112,6 +113,9 @@ class RegistryModuleVersionResource(Resource):
     created_at = serializers.DateTimeField()
     updated_at = serializers.DateTimeField(source="created_at")
     registry_module = Link("registry-modules", lambda version, actor: version.module)
+
+    def get_source(self, version: AnyVersion) -> str:
+        return FROM_GIT if hasattr(version, "tag") else "tfe-api"
 
     def get_status(self, version: AnyVersion) -> str:
         return _status(version)

@@ -9,9 +9,6 @@ from core.access import find
 from core.errors import Refused
 from core.roles import Action
 from engine import values
-from engine.errors import EngineError
-from engine.limits import Limit
-from engine.modules.constants import evaluate
 from portal.api.resources import Body, Reference, Text
 from portal.api.routing import operation, request_key, route
 from portal.api.run_resource import RunResource
@@ -21,6 +18,8 @@ from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import data_loss, ordinary, policy_checks, services
 from provisioning.runs.gate import consent_notice
 from provisioning.runs.models import FROM_A_CLI, Purpose, Run, Status
+from provisioning.variables.models import Category
+from provisioning.variables.services import parse_value
 from provisioning.workspaces.models import ConfigurationVersion, Workspace
 
 _RETRIES_WITHIN = timedelta(seconds=30)
@@ -103,13 +102,9 @@ def _values(variables: list[dict[str, str]]) -> values.Values:
     found, faults = {}, {}
     for variable in variables:
         try:
-            if len(variable["value"].encode()) > Limit.VALUE_BYTES.get():
-                raise EngineError(f"The value is larger than the limit ({Limit.VALUE_BYTES}).")
-            found[variable["key"]] = value = evaluate(variable["value"])
-            if values.depth(value) > Limit.NESTING.get():
-                raise EngineError(f"The value nests deeper than the limit ({Limit.NESTING}).")
-        except (EngineError, TimeoutError) as error:
-            faults[variable["key"]] = str(error) or f"Reading it took too long ({Limit.CHECK_SECONDS})."
+            found[variable["key"]] = parse_value(Category.TERRAFORM, variable["value"], hcl=True)
+        except Refused as refusal:
+            faults[variable["key"]] = str(refusal)
     if faults:
         raise AnswersRefused(faults)
     return found

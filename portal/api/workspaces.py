@@ -136,14 +136,12 @@ def _all_or_nothing() -> Iterator[None]:
 
 def _project_for(request: Request, organization: Organization, project_id: str | None) -> Project:
     projects = Project.objects.permitted(request.user, Action.ADMINISTER).filter(organization=organization)
-    choices = list(projects.filter(pk=project_id) if project_id else projects)
-    if len(choices) > 1:
-        choices = [project for project in choices if project.name == "Default Project"]
-        if not choices:
-            raise Refused("Name a project: this organization has no Default Project.", field="project")
-    if not choices:
-        raise NotPermitted
-    return choices[0]
+    choices = projects.filter(pk=project_id) if project_id else projects
+    if project := choices.usual():
+        return project
+    if choices.exists():
+        raise Refused("Name a project: this organization has no Default Project.", field="project")
+    raise NotPermitted
 
 
 def _change(request: Request, workspace: Workspace, body: dict[str, Any]) -> Workspace:
@@ -155,7 +153,7 @@ def _change(request: Request, workspace: Workspace, body: dict[str, Any]) -> Wor
     if body.get("auto_apply", workspace.auto_apply) != workspace.auto_apply:
         services.set_apply_method(actor, workspace, auto_apply=body["auto_apply"])
     # A client that sends back what it has read means no change.
-    if body.get("terraform_version") not in (None, workspace.engine.partition("=")[2] or "latest"):
+    if body.get("terraform_version") not in (None, engines.version_in(workspace.engine)):
         services.set_engine(actor, workspace, engines.wish_for(body["terraform_version"]))
     if "tag_bindings" in body:
         tags.bind(actor, workspace, body["tag_bindings"], replacing=True)

@@ -32,7 +32,8 @@ def test_organizations_and_projects(sdk, live):
     assert made.id == "Labs_1"
     assert sorted(names(sdk.organizations.list())) == ["Labs_1", "acme"]
     assert sdk.organizations.read("labs_1").permissions["can-destroy"]
-    assert sdk.organizations.read_entitlements("Labs_1").operations
+    entitlements = sdk.organizations.read_entitlements("Labs_1")
+    assert (entitlements.operations, entitlements.audit_logging) == (True, True)
     with pytest.raises(errors.TFEError, match="part of every module's address"):
         sdk.organizations.update("Labs_1", models.OrganizationUpdateOptions(name="other"))
 

@@ -147,7 +147,8 @@ def test_a_retried_order_is_the_same_one_until_it_is_deleted_or_renamed(cast, ap
 
 
 @pytest.mark.slow
-def test_an_upgrade_keeps_answers_waits_and_is_made_once(cast, api, orders):
+def test_an_upgrade_keeps_answers_waits_and_is_made_once(cast, api, orders, settings):
+    settings.PUBLIC_URL = "https://formwork.example.com"
     workspace = api.data("POST", orders, order_of(var("size", "large"), auto_apply=True))["id"]
     end()
     path, body = f"{orders}/{workspace}/upgrade", document({"vars": [var("region", "north")]})
@@ -161,7 +162,8 @@ def test_an_upgrade_keeps_answers_waits_and_is_made_once(cast, api, orders):
     assert api.refusal("POST", f"{path}/{first}")[0] == 409
     runs.resume(end(Status.PLANNED).workspace)
     assert api.data("POST", path, body)["id"] == first
-    assert api.get(f"{path}/{first}")["attributes"]["status"] == "planned"
+    told = api.get(f"{path}/{first}")["attributes"]
+    assert (told["status"], told["plan-url"]) == ("planned", f"https://formwork.example.com/runs/{first}/")
 
     runs.discard(cast.requester, newest_run())
     second = api.data("POST", path, body)["id"]

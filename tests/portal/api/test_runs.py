@@ -166,6 +166,8 @@ def test_a_run_is_refused_with_its_cause(api, idle):
     assert api.refusal("POST", "runs", run_body(idle, upload(api, other, {})))[0] == 404
     unquoted = run_body(idle, variables=[{"key": "label", "value": "two words"}])
     assert api.refusal("POST", "runs", unquoted)[1].startswith("label: This is not a constant")
+    huge = run_body(idle, variables=[{"key": "size", "value": "[1e9999, ]"}])
+    assert api.refusal("POST", "runs", huge) == (422, "size: This number has too many digits.")
     api.data("PATCH", f"workspaces/{idle}", document(allow_destroy_plan=False))
     assert "turned off destroy" in api.refusal("POST", "runs", run_body(idle, is_destroy=True))[1]
     api.data("PATCH", f"workspaces/{idle}", document(execution_mode="local"))

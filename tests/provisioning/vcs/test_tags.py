@@ -44,6 +44,8 @@ def test_every_version_tag_is_published_once_and_a_bad_one_spoils_no_other(cast,
     admin = Person(cast.owner)
     assert "main.tf" in texts(admin.opens("module_git", module), "#tags li")[1]
     assert text(admin.opens("module", module), "#git-trouble")
+    listed = Api(cast.owner).get(f"registry-modules/{module.pk}/versions")
+    assert {version["attributes"]["source"] for version in listed} == {"git"}
     statuses = Api(cast.owner).get(f"registry-modules/{module.pk}")["attributes"]["version-statuses"]
     assert [item["version"] for item in statuses if item["error"]] == ["1.1.0", "v3.0.0"]
 
