@@ -126,7 +126,7 @@ class QuestionForm(Form):
         others = [
             (name, offering.variables.get(name, {}).get("label") or label_for(name))
             for name, item in self.inputs.items()
-            if item is not variable and not item.sensitive and not item.ephemeral
+            if item is not variable and not item.is_secret
         ]
         self.fields["shown_if"].choices = [("", _("Always show it")), *others]  # type: ignore[attr-defined]
         self.fields["label"].widget.attrs["placeholder"] = label_for(variable.name)

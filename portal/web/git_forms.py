@@ -5,8 +5,9 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from portal.web.amounts import WholeNumberField
 from portal.web.forms import Form, row_field, rows_field, text_area
-from provisioning.vcs.models import MOST_SAMPLED, Kind
+from provisioning.vcs.models import Kind
 
 
 def _text(label: Any, help_text: Any = "", *, required: bool = False) -> forms.CharField:
@@ -69,11 +70,9 @@ class ModuleSourceForm(SourceForm):
         _("The catalog follows the latest version"),
         _("New orders get each new release. Existing workspaces stay until they are upgraded."),
     )
-    sample_size = forms.IntegerField(
-        label=_("Rehearse pull requests on this many workspaces"),
+    sample_size = WholeNumberField(
+        _("Rehearse pull requests on this many workspaces"),
         help_text=_("0 is off. Whoever can push a branch can then run code with those workspaces' secrets."),
-        min_value=0,
-        max_value=MOST_SAMPLED,
         initial=0,
     )
 

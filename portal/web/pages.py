@@ -1,5 +1,6 @@
 """What every view shares."""
 
+import zlib
 from typing import Any
 
 from django.core.paginator import Page, Paginator
@@ -31,3 +32,12 @@ def organization_named(request: Request, name: str, action: Action = Action.VIEW
 
 def paged(request: HttpRequest, rows: Any, size: int = 30) -> Page[Any]:
     return Paginator(rows, size).get_page(request.GET.get("page"))
+
+
+def moment_of(*news: object) -> str:
+    """A live page sends it back as `seen`, and is drawn again only if it has changed."""
+    return str(zlib.crc32(repr(news).encode()))
+
+
+def has_seen(request: Request, moment: str) -> bool:
+    return bool(request.htmx) and request.GET.get("seen") == moment

@@ -5,12 +5,13 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from core.errors import Refused
 from core.identifiers import as_typed
-from portal.web.answers.numbers import parse_number
+from portal.web.amounts import WholeNumberField
 from portal.web.forms import Form, text_area
 from portal.web.setting_values import before_a_bar, on_one_line, read_pairs, read_value, write_value
 from provisioning.nocode.questions import Question, option_type
@@ -19,17 +20,9 @@ from provisioning.rollouts.models import MOST_AT_ONCE, Rollout
 from provisioning.rollouts.proposals import Rule
 
 
-class _Count(forms.IntegerField):
-    widget = forms.TextInput({"inputmode": "numeric", "class": "number"})
-
-    def __init__(self, label: Any, help_text: Any) -> None:
-        super().__init__(label=label, help_text=help_text, min_value=1, max_value=MOST_AT_ONCE)
-
-    def to_python(self, value: Any) -> Any:
-        try:
-            return super().to_python(parse_number(value) if value and value.strip() else None)
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from None
+def _count_field(label: Any, help_text: Any) -> WholeNumberField:
+    validators = [MinValueValidator(1), MaxValueValidator(MOST_AT_ONCE)]
+    return WholeNumberField(label, help_text=help_text, validators=validators)
 
 
 def _time_field(label: Any, **options: Any) -> forms.TimeField:
@@ -38,21 +31,21 @@ def _time_field(label: Any, **options: Any) -> forms.TimeField:
 
 
 class PaceForm(Form):
-    canary_size = _Count(
+    canary_size = _count_field(
         gettext_lazy("Canary size"),
         gettext_lazy(
             "These go first, alone. If one fails, the rollout halts. You can also pick them by name."
         ),
     )
     pauses_after_canary = forms.BooleanField(label=gettext_lazy("Pause after the canary"), required=False)
-    wave_size = _Count(
+    wave_size = _count_field(
         gettext_lazy("Wave size"), gettext_lazy("A wave starts when the one before it is done.")
     )
-    concurrency = _Count(
+    concurrency = _count_field(
         gettext_lazy("At most this many at once"),
         gettext_lazy("Whatever you choose, people's own requests go first."),
     )
-    failure_threshold = _Count(
+    failure_threshold = _count_field(
         gettext_lazy("Halt after this many failures"), gettext_lazy("The count starts again when you resume.")
     )
     overrides_manual_apply = forms.BooleanField(

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from django.utils.text import Truncator
+
 _WIDTH, _HEIGHT, _GAP_ACROSS, _GAP_DOWN, _MARGIN = 132, 40, 44, 24, 4
 _LONGEST_LABEL = 15
 
@@ -17,7 +19,7 @@ class Box:
 
     @property
     def label(self) -> str:
-        return self.name if len(self.name) <= _LONGEST_LABEL else self.name[: _LONGEST_LABEL - 1] + "…"
+        return Truncator(self.name).chars(_LONGEST_LABEL, truncate="…")
 
 
 @dataclass(frozen=True)

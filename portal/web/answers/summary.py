@@ -43,7 +43,7 @@ def lines_to_review(questionnaire: Questionnaire, given: Values) -> tuple[list[L
         # An upgrade can move a default, which changes the value of a question that was left alone.
         known = questionnaire.known_inputs.get(name, question.input)
         now = _shown(own, answers, question.input, question.secret)
-        before = _shown(own, earlier, known, question.secret or known.sensitive or known.ephemeral)
+        before = _shown(own, earlier, known, question.secret or known.is_secret)
         differs = not values.same(answers.get(name, question.input.default), earlier.get(name, known.default))
         differs |= now.is_default != before.is_default and not question.locked
         if differs or name not in hidden:
@@ -74,7 +74,7 @@ def lines_of_run(run: Run, settings: Settings, earlier: Run | None = None) -> li
         elif (was := known.get(name)) and not values.same(
             run.answers.get(name, variable.default), held.get(name, was.default)
         ):
-            before = _shown(own, held, was, now.is_secret or was.sensitive or was.ephemeral)
+            before = _shown(own, held, was, now.is_secret or was.is_secret)
         lines.append(Line(own.get("label") or label_for(name), now, before))
     return lines
 

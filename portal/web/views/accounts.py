@@ -13,9 +13,10 @@ from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from core.access import require_site_admin
 from core.authentication import rules
 from core.authentication.models import IdentityProvider
-from core.errors import NotPermitted, Refused
+from core.errors import Refused
 from core.models import Organization, User
 from core.roles import Action
 from core.services import accounts, invitations, organizations, sign_in
@@ -169,8 +170,7 @@ def password(request: Request) -> HttpResponse:
 
 
 def new_organization(request: Request) -> HttpResponse:
-    if not request.user.is_site_admin:
-        raise NotPermitted
+    require_site_admin(request.user)
     form = OrganizationForm(posted(request))
     if form.is_valid():
         with form.showing_refusals():

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.core.validators import MinValueValidator
 from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -16,7 +17,7 @@ from core.access import find
 from core.errors import Refused
 from core.models import Organization, Project
 from core.roles import Action
-from portal.web.amounts import AmountField
+from portal.web.amounts import AmountField, WholeNumberField
 from portal.web.forms import Form, posted, row_field, text_area
 from portal.web.pages import Request, organization_named, page, paged
 from provisioning.allowances.prices import currency_of
@@ -34,10 +35,10 @@ _RECENT_REPLACEMENTS = 500
 class RuleForm(Form):
     scope = forms.ChoiceField(label=gettext_lazy("Project or catalog item"))
     team = row_field(gettext_lazy("Approving team"), empty_label=gettext_lazy("Choose…"))
-    count = forms.IntegerField(
-        label=gettext_lazy("How many of them must approve"),
+    count = WholeNumberField(
+        gettext_lazy("How many of them must approve"),
         help_text=gettext_lazy("The person who made the request never counts."),
-        min_value=1,
+        validators=[MinValueValidator(1)],
         initial=1,
     )
     when = forms.ChoiceField(

@@ -16,12 +16,11 @@ from django.utils.translation import gettext_lazy
 from core.access import can
 from core.errors import Refused
 from core.roles import Action
-from portal.web.answers.numbers import parse_number
+from portal.web.amounts import WholeNumberField
 from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page
 from portal.web.workspace_filters import matching
 from provisioning.health import bulk, conditions, schedule
-from provisioning.health.models import MOST_HOURS
 from provisioning.nocode.models import Offering
 from provisioning.rollouts.models import Rollout
 from provisioning.workspaces.models import Workspace
@@ -36,17 +35,10 @@ class ScheduleForm(Form):
         },
         widget=forms.RadioSelect,
     )
-    hours = forms.CharField(
-        label=gettext_lazy("Hours between checks"),
+    hours = WholeNumberField(
+        gettext_lazy("Hours between checks"),
         help_text=gettext_lazy("24 is once a day, and 168 once a week."),
-        widget=forms.TextInput({"class": "number", "inputmode": "numeric"}),
     )
-
-    def clean_hours(self) -> int:
-        with suppress(ValueError):
-            if isinstance(hours := parse_number(self.cleaned_data["hours"]), int):
-                return hours
-        raise forms.ValidationError(_("Enter a whole number from 1 to %d, without a unit.") % MOST_HOURS)
 
 
 def overview(request: Request, org: str) -> HttpResponse:

@@ -1,8 +1,8 @@
 """Modules, workspaces, policy sets and stacks that come from a repository."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
-from uuid import uuid4
 
 from django.contrib import messages
 from django.db import transaction
@@ -57,10 +57,8 @@ def new_module(request: Request, org: str) -> HttpResponse:
     def create(**given: Any) -> HttpResponse:
         return redirect("module_git", sources.create_module(request.user, **given).pk)
 
-    organization, form = (
-        organization_named(request, org, Action.ADMINISTER),
-        git_forms.NewModuleForm(posted(request)),
-    )
+    organization = organization_named(request, org, Action.ADMINISTER)
+    form = git_forms.NewModuleForm(posted(request))
     return _creating(request, organization, form, create, title=_("Publish from Git"), section="registry")
 
 
@@ -180,13 +178,13 @@ def of_workspace(request: Request, pk: str) -> HttpResponse:
     )
     if context is None:
         return redirect("workspace_git", pk)
-    context |= {"checks": _recent(workspace=workspace), "request_key": uuid4().hex}
+    context |= {"checks": _recent(workspace=workspace), "request_key": secrets.token_urlsafe(16)}
     return workspace_page(request, "git/of_workspace.html", workspace, **context)
 
 
 @require_POST
 def run_again(request: Request, pk: str) -> HttpResponse:
-    key = request.POST.get("request_key", "")[:64] or uuid4().hex
+    key = request.POST.get("request_key", "")[:64] or secrets.token_urlsafe(16)
     return redirect(
         "run", ordinary.start_run(request.user, _ordinary(request, pk), Purpose.APPLY, request_key=key).pk
     )

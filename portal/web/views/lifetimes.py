@@ -23,7 +23,7 @@ from provisioning.allowances import expiry, lifetimes, protection
 from provisioning.allowances.outlook import Outlook
 from provisioning.nocode.models import Offering
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import require_live
+from provisioning.workspaces.services import action_to_keep, require_live
 
 _END_OF_DAY = time(23, 59, tzinfo=UTC)
 
@@ -95,7 +95,7 @@ def _is_saved(request: Request, scope: Offering | Project, form: RuleForm) -> bo
 
 def _to_keep(request: Request, pk: str) -> Workspace:
     workspace = find(Workspace, request.user, Action.MANAGE, pk=pk)
-    require(request.user, expiry.action_to_keep(workspace), workspace)
+    require(request.user, action_to_keep(workspace), workspace)
     return workspace
 
 

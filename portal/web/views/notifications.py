@@ -7,7 +7,6 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
-from django.utils.http import urlencode
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST, require_safe
@@ -56,7 +55,7 @@ def read(request: Request, pk: str) -> HttpResponse:
     if "open" in request.POST:
         news = inbox.notifications_of(request.user).get(pk=pk).news
         return redirect(message_of(news, news.visible).path)
-    return redirect(f"{reverse('notifications')}?{urlencode({'page': request.POST.get('page', 1)})}")
+    return redirect(reverse("notifications", query={"page": request.POST.get("page", 1)}))
 
 
 @require_POST

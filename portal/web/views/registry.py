@@ -115,8 +115,7 @@ def publish(request: Request, org: str) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             given = form.cleaned_data
-            package = services.read_package(given["archive"], given["subfolder"])
-            offerings.shipped_settings(package.form_settings)
+            package = publishing.read_package(given["archive"], given["subfolder"])
             provider = given["provider"] or services.usual_provider(organization, given["name"], package)
             version = services.publish(
                 request.user,

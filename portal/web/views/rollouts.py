@@ -1,21 +1,19 @@
 """Moving an offering's workspaces to another version."""
 
-import zlib
-
 from django.contrib import messages
 from django.db.models import Count, F, QuerySet
-from django.http import Http404, HttpResponse, HttpResponseBase
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from core.access import find
-from core.errors import Refused
+from core.errors import NotPermitted, Refused
 from core.roles import Action
 from portal import downloads
 from portal.web.forms import posted
-from portal.web.pages import Request, organization_named, page, paged
+from portal.web.pages import Request, has_seen, moment_of, organization_named, page, paged
 from portal.web.rollout_forms import MappingForm, PaceForm
 from portal.web.rollout_standing import badge_of, details_of, member_row, standing_of
 from provisioning.nocode import retiring
@@ -80,8 +78,8 @@ def of_offering(request: Request, pk: str) -> HttpResponse:
 def read(request: Request, pk: str) -> HttpResponse:
     rollout = _rollout(request, pk)
     standing = standing_of(rollout)
-    moment = str(zlib.crc32(repr([standing, rollout.revision]).encode()))
-    if request.htmx and request.GET.get("seen") == moment:
+    moment = moment_of(standing, rollout.revision)
+    if has_seen(request, moment):
         return HttpResponse(status=204)
     context = {"rollout": rollout, "moment": moment, **standing, **details_of(rollout)}
     if request.htmx:
@@ -103,7 +101,7 @@ def read(request: Request, pk: str) -> HttpResponse:
 def act(request: Request, pk: str) -> HttpResponse:
     rollout, action = _rollout(request, pk), services.ACTIONS.get(request.POST.get("action", ""))
     if action is None:
-        raise Http404
+        raise NotPermitted
     action(request.user, rollout)
     return redirect("rollout", pk)
 
@@ -145,12 +143,12 @@ def members(request: Request, pk: str) -> HttpResponse:
     rollout = _rollout(request, pk)
     if request.method == "POST":
         if (action := services.ACTIONS_ON_MEMBERS.get(request.POST.get("action", ""))) is None:
-            raise Http404
+            raise NotPermitted
         if not (chosen := request.POST.getlist("member")):
             raise Refused(_("Tick at least one workspace."))
         action(request.user, rollout, chosen)
         messages.success(request, _("Saved."))
-        return redirect(f"{reverse('rollout_members', args=[pk])}?{request.GET.urlencode()}")
+        return redirect(reverse("rollout_members", args=[pk], query=request.GET))
     found = paged(request, progress.narrowed(progress.listed(rollout), request.GET.dict()), 100)
     context = {"members": found, "rows": list(map(member_row, found)), "outcomes": Outcome.choices}
     return page(request, "rollouts/members.html", rollout.organization, rollout=rollout, **context)

@@ -1,14 +1,13 @@
 """Stacks: their deployments by components, their files, and offering one in the catalog."""
 
 import io
-import zlib
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.db.models import Q
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.translation import gettext as _
@@ -23,7 +22,7 @@ from core.roles import Action
 from engine.modules import archives
 from portal.web.forms import Form, posted, row_field
 from portal.web.outputs import text_to_copy
-from portal.web.pages import Request, organization_named, page, paged
+from portal.web.pages import Request, has_seen, moment_of, organization_named, page, paged
 from portal.web.stack_graph import graph_of
 from portal.web.stack_standing import rows_of
 from provisioning.stacks import orders, services
@@ -111,8 +110,8 @@ def read(request: Request, pk: str) -> HttpResponse:
     # One that has left the files is shown until it is gone.
     shown = ~Q(stage=Stage.DESTROYED) | Q(name__in=list(definition.deployments) if definition else [])
     rows = rows_of(stack.deployments.filter(shown, order=None))
-    moment = str(zlib.crc32(repr([stack.version_id, rows]).encode()))
-    if request.htmx and request.GET.get("seen") == moment:
+    moment = moment_of(stack.version_id, rows)
+    if has_seen(request, moment):
         return HttpResponse(status=204)
     needs = definition.needs if definition else {}
     graph = graph_of(needs)
@@ -171,7 +170,7 @@ def publish(request: Request, pk: str) -> HttpResponse:
 def act(request: Request, pk: str) -> HttpResponse:
     deployment = find(Deployment, request.user, Action.DECIDE, pk=pk)
     if (action := services.ACTIONS.get(request.POST.get("action", ""))) is None:
-        raise Http404
+        raise NotPermitted
     action(request.user, deployment, request.POST.getlist("seen"))
     return redirect("stack", deployment.stack_id)
 

@@ -109,14 +109,14 @@ def owners(request: Request, pk: str) -> HttpResponse:
 def ask(request: Request, pk: str) -> HttpResponse:
     run = find(Run, request.user, Action.MANAGE, pk=pk)
     support.ask_for_help(request.user, run, request.POST.get("comment", ""))
-    return redirect(f"{reverse('run', args=[pk])}#help")
+    return redirect(reverse("run", args=[pk], fragment="help"))
 
 
 @require_POST
 def reply(request: Request, pk: str) -> HttpResponse:
     asked = find(HelpRequest, request.user, Action.DECIDE, pk=pk)
     support.reply(request.user, asked, request.POST.get("comment", ""))
-    return redirect(f"{reverse('run', args=[asked.run_id])}#help")
+    return redirect(reverse("run", args=[asked.run_id], fragment="help"))
 
 
 routes = [

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
-from core.errors import NotPermitted
+from core.access import require_site_admin
 from core.roles import Action
 from engine import tools
 from engine.programs import TITLES
@@ -67,8 +67,8 @@ def workers_and_queue(request: Request, org: str) -> HttpResponse:
 
 def engines(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
-    if request.method == "POST" and not request.user.is_site_admin:
-        raise NotPermitted
+    if request.method == "POST":
+        require_site_admin(request.user)
     form = EngineForm(posted(request))
     if form.is_valid():
         with form.showing_refusals():
