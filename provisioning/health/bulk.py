@@ -18,7 +18,7 @@ from provisioning.health import checks, conditions, restoring
 from provisioning.nocode import requests
 from provisioning.nocode.verdicts import AnswersRefused
 from provisioning.runs import services
-from provisioning.runs.models import Purpose, Run, Status
+from provisioning.runs.models import Run, Status
 from provisioning.workspaces.models import Workspace
 
 MOST_AT_ONCE = 200
@@ -47,7 +47,7 @@ def _retry(actor: User, workspace: Workspace) -> Run:
         raise Refused(_("Its last request has not failed."))
     if not workspace.is_no_code:
         raise Refused(_("It is managed as code, so its engineer starts the next run."))
-    newest = workspace.runs.in_turn().exclude(purpose=Purpose.IMPORT).latest("number")
+    newest = workspace.runs.requests().latest("number")
     if newest.is_destroy:
         raise Refused(_("A deletion is tried again on the workspace's own page."))
     if newest.status != Status.ERRORED:

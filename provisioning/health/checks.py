@@ -42,7 +42,7 @@ def basis_of(workspace: Workspace) -> Run:
         raise Refused(hold_notice())
     if workspace.locked_by_id:
         raise Busy(lock_notice(workspace))
-    runs = workspace.runs.in_turn().exclude(purpose=Purpose.IMPORT).order_by("-number")
+    runs = workspace.runs.requests().order_by("-number")
     if runs.filter(status__in=(Status.APPLY_QUEUED, Status.APPLYING)).exists():
         raise Busy(_("Changes are being made. It can be checked when they are done."))
     shaping = runs.filter(~Q(apply_started_at=None) | Q(status__in=SUCCEEDED, refresh_only=False, targets=[]))

@@ -46,7 +46,7 @@ def _basis(workspace: Workspace) -> Run:
     if not Assessment.objects.filter(workspace=workspace, is_drifted=True).exists():
         raise Refused(_("Nothing is known to have been changed outside, so there is nothing to restore."))
     # Queued behind it, the old answers would undo that request.
-    if standing.under_way(workspace).exclude(save_plan=True, confirmed_by=None).exists():
+    if standing.under_way(workspace).without_saved_plans().exists():
         raise Refused(_("Another request is under way. Let it finish, or cancel it, before you restore."))
     return checks.basis_of(workspace)
 

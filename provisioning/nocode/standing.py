@@ -1,6 +1,5 @@
 """Where a no-code workspace stands, and so which questions each kind of request asks."""
 
-from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from core.errors import Refused
@@ -31,9 +30,7 @@ def applied_run(workspace: Workspace) -> Run | None:
 def basis_run(workspace: Workspace) -> Run:
     """The answers to start from: the newest still on their way, else those applied, else the last tried."""
     runs = building_runs(workspace)
-    # A saved plan that nobody has confirmed gives way to the next run.
-    on_their_way = runs.unfinished().exclude(save_plan=True, confirmed_by=None)
-    return on_their_way.first() or applied_run(workspace) or runs[0]
+    return runs.unfinished().without_saved_plans().first() or applied_run(workspace) or runs[0]
 
 
 def forgotten_inputs(basis: Run) -> list[str]:
@@ -88,7 +85,7 @@ def destroy_questions(workspace: Workspace) -> Questionnaire:
     """Destroying uses what last touched the resources, even if that run failed halfway."""
     require_open_for_runs(workspace)
     runs = building_runs(workspace)
-    basis = runs.filter(Q(apply_started_at__isnull=False) | Q(status__in=SUCCEEDED)).first() or runs[0]
+    basis = runs.shaping().first() or runs[0]
     return _questions(basis.configuration.published, basis)
 
 

@@ -20,8 +20,7 @@ class Busy(Exception):
 
 
 def is_busy(workspace: Workspace) -> bool:
-    # A saved plan that nobody has confirmed gives way to the next run.
-    under_way = standing.under_way(workspace).exclude(save_plan=True, confirmed_by=None)
+    under_way = standing.under_way(workspace).without_saved_plans()
     return bool(workspace.locked_by_id or workspace.held_by_run) or under_way.exists()
 
 

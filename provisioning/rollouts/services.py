@@ -7,7 +7,7 @@ from zoneinfo import available_timezones
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
@@ -268,8 +268,7 @@ def _led_by(actor: User, rollout: Rollout) -> Rollout:
 
 def _enlist(rollout: Rollout) -> int:
     """An order that has never succeeded is left out: it is tried again on the pinned version anyway."""
-    touching = Q(status__in=SUCCEEDED) | Q(apply_started_at__isnull=False)
-    runs = Run.objects.whole().filter(touching, workspace=OuterRef("pk"), purpose__in=BUILDING)
+    runs = Run.objects.whole().shaping().filter(workspace=OuterRef("pk"), purpose__in=BUILDING)
     last_touched = Subquery(runs.order_by("-number").values("configuration__module_version")[:1])
     ordered = Workspace.objects.filter(order__offering=rollout.offering, archived_at=None)
     new = ordered.exclude(configuration=None).exclude(pk__in=rollout.members.values("workspace"))

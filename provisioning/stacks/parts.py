@@ -6,7 +6,6 @@ from typing import Any
 from uuid import uuid4
 
 from django.db import transaction
-from django.db.models import Q
 
 from core import audit
 from core.errors import Refused
@@ -15,7 +14,7 @@ from engine import tools
 from engine.errors import EngineError
 from engine.stacks import roots
 from engine.stacks.evaluation import Outputs
-from provisioning.runs.models import FROM_A_STACK, SUCCEEDED, Purpose, Run
+from provisioning.runs.models import FROM_A_STACK, Purpose, Run
 from provisioning.runs.services import RunOptions, queue_as_the_portal
 from provisioning.stacks.models import Deployment, Part
 from provisioning.stacks.steps import Step
@@ -102,8 +101,7 @@ def _destroy(deployment: Deployment, part: Part) -> Run | None:
     if workspace.archived_at or archive(deployment.started_by, workspace):
         return None
     # Also a plan without changes, which may have brought a provider its new token.
-    touching = Q(apply_started_at__isnull=False) | Q(status__in=SUCCEEDED)
-    applies = workspace.runs.whole().filter(touching, purpose=Purpose.APPLY)
+    applies = workspace.runs.whole().shaping().filter(purpose=Purpose.APPLY)
     if (basis := applies.order_by("-number").first()) is None:
         raise Refused("It has a state, but was never applied here. Plan it again before you remove it.")
     declared, given = basis.configuration.schema.inputs, deployment.inputs.values

@@ -29,18 +29,21 @@ class Courier:
     def __init__(self) -> None:
         self.lanes: dict[str, threading.Thread] = {}
         self._last_turns: dict[str, float] = {}
+        self._prune_at = 0.0
 
     def start(self) -> None:
         threading.Thread(target=self._keep_looking, name="courier", daemon=True).start()
 
     def _keep_looking(self) -> None:
-        prune_at = 0.0
         while True:
             with _surviving():
-                self.look()
-                if time.monotonic() >= prune_at and not prune():
-                    prune_at = time.monotonic() + _PRUNE_EVERY
+                self.tend()
             time.sleep(_LOOK_EVERY)
+
+    def tend(self) -> None:
+        self.look()
+        if time.monotonic() >= self._prune_at and not prune():
+            self._prune_at = time.monotonic() + _PRUNE_EVERY
 
     def look(self) -> None:
         sort_notes()

@@ -99,9 +99,8 @@ def _of_rehearsal(check: Check, runs: list[Run]) -> tuple[State, str]:
     if counts[Rehearsed.NOT_YET]:
         return State.CANCELED, "The rehearsal was stopped, or a newer commit took its place."
     grouped = ", ".join(f"{counts[kind]} {kind.replace('_', ' ')}" for kind in Rehearsed if counts[kind])
-    return State.FAILURE if any(
-        counts[kind] for kind in _ALARMING
-    ) else State.SUCCESS, f"Rehearsed: {grouped}."
+    is_alarming = any(counts[kind] for kind in _ALARMING)
+    return State.FAILURE if is_alarming else State.SUCCESS, f"Rehearsed: {grouped}."
 
 
 def path_of(check: Check) -> str:
