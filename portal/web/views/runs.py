@@ -1,6 +1,7 @@
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
 from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
@@ -159,3 +160,17 @@ def retry(request: Request, pk: str) -> HttpResponse:
     except AnswersRefused:
         messages.info(request, _("Some answers need another look before this can be tried again."))
         return redirect("edit_and_retry", pk)
+
+
+routes = [
+    path("runs/<pk>/", run, name="run"),
+    path("app/<org>/<workspace>/runs/<pk>", as_the_cli_prints_it, name="run_from_cli"),
+    path("runs/<pk>/changes/<int:number>/", change, name="run_change"),
+    path("runs/<pk>/log/", log, name="run_log"),
+    path("runs/<pk>/log.txt", download_log, name="download_log"),
+    path("runs/<pk>/confirm/", confirm, name="confirm_run"),
+    path("runs/<pk>/discard/", discard, name="discard_run"),
+    path("runs/<pk>/cancel/", cancel, name="cancel_run"),
+    path("runs/<pk>/force-cancel/", force_cancel, name="force_cancel_run"),
+    path("runs/<pk>/retry/", retry, name="retry_run"),
+]

@@ -4,6 +4,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.urls import path
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -66,12 +67,14 @@ def download(request: Request, pk: str) -> HttpResponse:
 def compare(request: Request, pk: str) -> HttpResponse:
     """With the version named in the address, or else the one before it."""
     new = find(StateVersion, request.user, Action.ADMINISTER, pk=pk)
-    versions = new.workspace.state_versions.order_by("-number")
+    versions = new.workspace.state_versions.defer("content", "resources").order_by("-number")
     old = (
         versions.filter(pk=request.GET.get("with")).first() or versions.filter(number__lt=new.number).first()
     )
     is_revealed = request.method == "POST"
     differences = comparison.compare(request.user, old, new, reveal=is_revealed)
+    if only := request.POST.get("only"):
+        differences = [difference for difference in differences if difference.address == only]
     return workspace_page(
         request,
         "workspaces/state.html",
@@ -80,8 +83,9 @@ def compare(request: Request, pk: str) -> HttpResponse:
         other=old,
         others=versions.exclude(pk=pk).values_list("pk", "number")[:200],
         is_current=new == new.workspace.current_state(),
-        differences=paged(request, differences, 100),
+        differences=paged(request, differences, 50),
         is_revealed=is_revealed,
+        only=only,
     )
 
 
@@ -94,3 +98,11 @@ def roll_back(request: Request, pk: str) -> HttpResponse:
 def _now_current(request: Request, version: StateVersion) -> HttpResponse:
     messages.success(request, _("Version #%(number)d is now the current state.") % {"number": version.number})
     return redirect("compare_state", version.pk)
+
+
+routes = [
+    path("workspaces/<pk>/states/", states, name="workspace_states"),
+    path("states/<pk>/", compare, name="compare_state"),
+    path("states/<pk>/download/", download, name="download_state"),
+    path("states/<pk>/roll-back/", roll_back, name="roll_back_state"),
+]
