@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import groupby
+from os.path import commonprefix
 from typing import Any
 
 from engine import values
@@ -10,6 +12,7 @@ from engine import values
 MASK = "(hidden)"
 # Hiding "1" or "no" everywhere would garble the text and so give the secret away.
 SHORTEST_SECRET = 4
+_MOST_FORKS = 8
 
 
 class Masker:
@@ -18,8 +21,7 @@ class Masker:
         texts = (values.as_text(leaf) for leaf in leaves if isinstance(leaf, str) or values.is_number(leaf))
         self.secrets = list(dict.fromkeys(texts))
         spellings = {spelling for secret in self.secrets for spelling in _spellings(secret)}
-        longest_first = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if spellings else None
+        self._pattern = re.compile(_any_of(sorted(spellings), _MOST_FORKS)) if spellings else None
 
     def also(self, secrets: Iterable[Any]) -> "Masker":
         return Masker([*self.secrets, *secrets])
@@ -40,6 +42,20 @@ class Masker:
 
     def finds(self, value: Any) -> bool:
         return bool(self._pattern and self._pattern.search(values.dumps(value)))
+
+
+def _any_of(texts: list[str], forks: int) -> str:
+    """A pattern for the longest of these sorted texts that matches.
+
+    It is a tree, because `re` would try each of a plan's thousands of secrets at every character.
+    """
+    if len(texts) == 1 or not forks:
+        return "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+    shared = commonprefix(texts)  # noqa: RUF071
+    branches = groupby((text[len(shared) :] for text in texts), key=lambda rest: rest[:1])
+    patterns = [_any_of(list(rests), forks - 1) for _, rests in branches]
+    # A text that ends here sorts first, and must be tried last.
+    return f"{re.escape(shared)}(?:{'|'.join(reversed(patterns))})"
 
 
 def _spellings(secret: str) -> set[str]:

@@ -1,12 +1,12 @@
 """How a run stands, which is the same for everyone who watches it."""
 
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 
 from django.db.models import Count, QuerySet
 from django.utils.translation import gettext as _
 
+from portal.web.pages import moment_of
 from portal.web.stack_standing import Cell, parts_of_order
 from portal.web.statuses import Badge, run_headline
 from provisioning.allowances.costs import quote_of
@@ -26,7 +26,7 @@ class News:
     tally: dict[str, int]
     parts: list[Cell]
     quote: Quote | None
-    # Digests. With a new stage the whole page may differ. A new step changes only headline and progress.
+    # With a new stage the whole page may differ. A new step changes only headline and progress.
     stage: str
     step: str
 
@@ -40,18 +40,9 @@ def news_of(run: Run) -> News:
     replies = list(run.help_requests.values_list("replied_at"))
     standing = None if run.status in (*QUEUED, *RUNNING) else (run.status, waiting)
     times = (run.planned_at, run.stop_requested_at, run.kill_requested_at)
-    stage = (
-        standing,
-        times,
-        headline.tone,
-        parts,
-        replies,
-        quote,
-        tally["failed"],
-        run.workspace.held_by_run,
-    )
-    step = (run.status, waiting, tally)
-    return News(headline, waiting, tally, parts, quote, _digest(stage), _digest(step))
+    setbacks = (tally["failed"], run.workspace.held_by_run)
+    stage = moment_of(standing, times, setbacks, headline.tone, parts, replies, quote)
+    return News(headline, waiting, tally, parts, quote, stage, moment_of(run.status, waiting, tally))
 
 
 def listed_changes(run: Run, only: str) -> QuerySet[ResourceChange]:
@@ -69,7 +60,3 @@ def _tally_of(run: Run) -> dict[str, int]:
     ):
         tally.update({"total": count, action: count, progress: count})
     return dict(tally)
-
-
-def _digest(facts: object) -> str:
-    return str(zlib.crc32(repr(facts).encode()))

@@ -2,23 +2,25 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import connection, transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from engine import events
 from engine.limits import Limit
 from provisioning.runs.folders import disk_is_full
-from provisioning.runs.models import Run
+from provisioning.runs.models import ResourceChange, Run
 from provisioning.runs.outages import is_outage, persistently, riding_out_an_outage
 from provisioning.runs.workers import HEARTBEAT
 
 logger = logging.getLogger(__name__)
 _JOURNAL_COLUMNS = {"create": "creation", "delete": "removal"}
+# Whoever reads any part of a chunk decrypts all of it.
+_CHUNK_BYTES = 128 * 1024
 
 
 class Recorder:
@@ -98,10 +100,9 @@ class Recorder:
             return
         try:
             with transaction.atomic():
-                if text := b"".join(self._text):
+                for text in _in_chunks(b"".join(self._text)):
                     self.run.log_chunks.create(phase=self.phase, text=text)
-                for step in self._steps:
-                    self._save_step(step)
+                self._save_steps()
         except Exception as error:
             if is_outage(error):
                 raise
@@ -109,13 +110,40 @@ class Recorder:
             self.journal_has_gaps = True
         self._text, self._steps = [], []
 
-    def _save_step(self, step: events.Step) -> None:
+    def _save_steps(self) -> None:
         """Saving a step twice does no harm."""
-        change = self.run.changes.filter(address_digest=self.run.digest_of(step.address))
-        news = {column: step.outcome} if (column := _JOURNAL_COLUMNS.get(step.action)) else {}
-        if step.action == "create" and step.object_id and not self.masker.finds(step.object_id):
-            news["object_id"] = step.object_id
-        change.update(progress="working" if step.outcome == "done" else step.outcome, **news)
-        if step.outcome == "done":
-            # A replacement takes two steps, in either order.
-            change.filter(~Q(action="replace") | Q(creation="done", removal="done")).update(progress="done")
+        steps = defaultdict(list)
+        for step in self._steps:
+            steps[self.run.digest_of(step.address)].append(step)
+        alike, identified = defaultdict(list), []
+        columns = ("run", "address_digest", "action", "creation", "removal")
+        for change in self.run.changes.filter(address_digest__in=steps).only(*columns).order_by():
+            for step in steps[change.address_digest]:
+                _advance(change, step)
+                if step.action == "create" and step.object_id and not self.masker.finds(step.object_id):
+                    change.object_id = step.object_id
+            alike[change.progress, change.creation, change.removal].append(change.pk)
+            if "object_id" not in change.get_deferred_fields():
+                identified.append(change)
+        for (progress, creation, removal), ids in alike.items():
+            ResourceChange.objects.filter(pk__in=ids).update(
+                progress=progress, creation=creation, removal=removal
+            )
+        ResourceChange.objects.bulk_update(identified, ["object_id"], batch_size=100)
+
+
+def _advance(change: ResourceChange, step: events.Step) -> None:
+    if column := _JOURNAL_COLUMNS.get(step.action):
+        setattr(change, column, step.outcome)
+    # A replacement takes two steps, in either order.
+    is_halfway = change.action == "replace" and not change.creation == change.removal == "done"
+    change.progress = "working" if step.outcome == "done" and is_halfway else step.outcome
+
+
+def _in_chunks(text: bytes) -> Iterator[bytes]:
+    """Each ends with a line, so that it can be decoded alone."""
+    start = 0
+    while start < len(text):
+        end = text.find(b"\n", start + _CHUNK_BYTES) + 1 or len(text)
+        yield text[start:end]
+        start = end

@@ -1,7 +1,10 @@
 """How two state versions differ."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
+
+from django.utils.functional import SimpleLazyObject
 
 from core import audit
 from core.access import require
@@ -31,11 +34,13 @@ def compare(
     if reveal:
         audit.record(actor, new.workspace.organization, "state.reveal", new, compared_with=old and old.number)
     before, after = _contents(old) if old else {}, _contents(new)
+    tell = attribute_changes if reveal else _names_that_differ
     return [
         Difference(
             address,
             "added" if address not in before else "removed" if address not in after else "changed",
-            (attribute_changes if reveal else _names_that_differ)(before.get(address), after.get(address)),
+            # Only for the few that a page shows.
+            cast(Any, SimpleLazyObject(partial(tell, before.get(address), after.get(address)))),
         )
         for address in sorted({*before, *after})
         if not values.same(before.get(address), after.get(address))

@@ -1,4 +1,6 @@
-"""The run page while it is live, and with more in it than fits on a page."""
+"""The run page while it is live, and plans, logs and states that do not fit on a page."""
+
+import json
 
 import pytest
 from bs4 import BeautifulSoup
@@ -8,6 +10,7 @@ from django.utils import timezone
 
 from portal.web import pacing, watching
 from provisioning.runs.models import ResourceChange, Run
+from provisioning.runs.state_changes import upload_state
 from tests.support.pages import Person, address, attribute, text, texts
 
 POLL = {"HX-Request": "true", "Formwork-Poll": "true"}
@@ -123,3 +126,20 @@ def test_the_log_grows_and_then_keeps_only_its_newest_lines(cast, run):
     assert (cut["HX-Retarget"], texts(cut, "[hx-get]")) == ("#log-text", [])
     assert numbers(cut) == list(range(2501, 4500))
     assert viewer.client.get(attribute(cut, "a", "href")).content.count(b"\n") == 4500
+
+
+def test_a_comparison_shows_the_first_settings_of_each_resource_and_all_of_one(cast):
+    def upload(value):
+        attributes = {f"key_{number:02}": value for number in range(30)}
+        item = {"mode": "managed", "type": "terraform_data", "instances": [{"attributes": attributes}]}
+        state = {"version": 4, "serial": 1, "lineage": "x", "resources": [item | {"name": n} for n in "ab"]}
+        return upload_state(cast.owner, workspace, json.dumps(state).encode())
+
+    cast.offer()
+    workspace, admin = cast.order().workspace, Person(cast.owner)
+    upload("old")
+    revealed = admin.submits("compare_state", newest := upload("new"))
+    assert len(texts(revealed, ".change tbody tr")) == 2 * 20
+    one = admin.submits("compare_state", newest, only=attribute(revealed, "[name=only]", "value"))
+    assert texts(one, ".change code") == ["terraform_data.a"]
+    assert texts(one, ".change tbody tr") == [f"key_{number:02} old new" for number in range(30)]
