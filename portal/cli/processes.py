@@ -5,16 +5,16 @@ import logging
 import signal
 import time
 import warnings
-from importlib import import_module
 from typing import Any
 
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
-from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.urls import reverse
 from gunicorn.app.base import BaseApplication
 
 from engine import sandbox
+from engine.modules.syntax import parse_expression
 from engine.scratch import sweep_scratch_folders
 from portal.celery import app
 from portal.cli import tls
@@ -38,6 +38,16 @@ def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def load_the_code() -> None:
+    """Before forking, or each process would load its own views, HCL parser and broker client."""
+    reverse("home")
+    parse_expression("0")
+    app.connection_for_write().get_transport_cls()
+    gc.freeze()
+    # Collecting is cheap from here on, and waiting garbage would take up memory in every process.
+    gc.set_threshold(5000)
+
+
 class _WebServer(BaseApplication):
     def __init__(self, options: dict[str, Any]) -> None:
         self.options = options
@@ -48,9 +58,7 @@ class _WebServer(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        # Before the fork, or each web process would import every view at its first request.
-        import_module(settings.ROOT_URLCONF)
-        gc.freeze()
+        load_the_code()
         return tls.with_true_scheme(get_wsgi_application())
 
 

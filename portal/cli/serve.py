@@ -4,20 +4,20 @@ import fcntl
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 
-from billiard.util import set_pdeathsig
 from django.conf import settings
 from django.urls import reverse
 
 from core.services import accounts
 from engine import sandbox, tools
 from engine.errors import ToolError
-from portal.cli import tls
+from portal import environment
+from portal.cli import processes, tls
+from portal.cli.children import STOP_SIGNALS, Child, do_in_a_fork
 from portal.cli.database import migrate
 from portal.cli.processes import authority
 from provisioning.nocode import examples as shipped
@@ -27,49 +27,6 @@ from provisioning.runs.outages import persistently
 from provisioning.runs.workers import live_slots, worker_name
 
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_RESTART_AFTER_SECONDS = 2
-
-
-@dataclass
-class _Child:
-    arguments: list[str]
-    environment: dict[str, str]
-    seconds_to_stop: float = 10
-    is_stopping: bool = False
-    process: subprocess.Popen[bytes] = field(init=False)
-    started_at: float = field(init=False)
-
-    def start(self) -> None:
-        # In a session of its own, so that Ctrl-C reaches only `serve`, which stops things in order.
-        command = [sys.executable, "-P", "-m", "portal.cli", *self.arguments]
-        self.process = subprocess.Popen(
-            command,
-            env=self.environment,
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-            # If `serve` is killed, they must not stay behind and hold the port.
-            preexec_fn=(lambda: set_pdeathsig(signal.SIGTERM)) if sys.platform == "linux" else None,
-        )
-        self.started_at, self.is_stopping = time.monotonic(), False
-
-    def restart_if_dead(self) -> None:
-        if self.process.poll() is not None and time.monotonic() - self.started_at > _RESTART_AFTER_SECONDS:
-            _say(f"The {self.arguments[0]} process ended (code {self.process.returncode}). Restarting it.")
-            self.stop()
-            self.start()
-
-    def ask_to_stop(self) -> None:
-        if not self.is_stopping:
-            self.is_stopping = True
-            self.process.terminate()
-
-    def stop(self) -> None:
-        self.ask_to_stop()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(self.seconds_to_stop)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
 
 
 def serve(host: str, port: int, workers: int, examples: bool) -> None:
@@ -80,9 +37,10 @@ def serve(host: str, port: int, workers: int, examples: bool) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             sys.exit(f"Formwork is already running on the data folder {settings.DATA_DIR}.")
+        os.register_at_fork(after_in_child=lock.close)
         tls.check_files()
         _require_free(host, port)
-        _prepare(examples)
+        do_in_a_fork(partial(_prepare, examples))
         _run(host, port, workers)
 
 
@@ -114,14 +72,14 @@ def _prepare(examples: bool) -> None:
 def _run(host: str, port: int, workers: int) -> None:
     local = (_EVERY_ADDRESS.get(host, host), port)
     url = f"{'https' if settings.TLS_CERTIFICATE else 'http'}://{authority(*local)}"
-    environment = {"FORMWORK_INTERNAL_URL": f"http://{authority(*local)}", **os.environ}
-    environment["FORMWORK_ISSUER_URL"] = settings.ISSUER_URL or url
-    web = _Child(["web", f"--host={host}", f"--port={port}"], environment)
+    _tell_the_address(local, url)
+    processes.load_the_code()
+    web = Child("web", partial(processes.web, host, port))
     # It is stopped only once it has no run, and Celery's idle pool takes seconds more to wind down.
-    worker = _Child(["worker", f"--workers={workers}"], environment, seconds_to_stop=1)
-    scheduler = _Child(["scheduler"], environment)
+    worker = Child("worker", partial(processes.worker, workers), seconds_to_stop=1)
+    scheduler = Child("scheduler", processes.scheduler)
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     children = [web, worker, scheduler]
     for child in children:
@@ -129,8 +87,7 @@ def _run(host: str, port: int, workers: int) -> None:
     try:
         announced = False
         while not signals:
-            for child in children:
-                child.restart_if_dead()
+            _restart_the_dead(children)
             if not announced and _is_listening(local) and persistently(live_slots):
                 announced = True
                 _announce(settings.PUBLIC_URL or url)
@@ -145,7 +102,23 @@ def _run(host: str, port: int, workers: int) -> None:
     _say("Formwork has stopped.")
 
 
-def _drain(needed: list[_Child], signals: list[int]) -> None:
+def _tell_the_address(local: tuple[str, int], url: str) -> None:
+    """Forks read the settings, and the takeover of a run reads the environment."""
+    settings.INTERNAL_URL = environment.origin("FORMWORK_INTERNAL_URL") or f"http://{authority(*local)}"
+    settings.ISSUER_URL = settings.ISSUER_URL or url
+    settings.ALLOWED_HOSTS.append(authority(*local).rpartition(":")[0])
+    os.environ.update(FORMWORK_INTERNAL_URL=settings.INTERNAL_URL, FORMWORK_ISSUER_URL=settings.ISSUER_URL)
+
+
+def _restart_the_dead(children: list[Child]) -> None:
+    for child in children:
+        if child.is_due_to_restart:
+            _say(f"The {child.name} process ended (code {child.process.exitcode}). Restarting it.")
+            child.stop()
+            child.start()
+
+
+def _drain(needed: list[Child], signals: list[int]) -> None:
     grace = settings.SHUTDOWN_GRACE_SECONDS
     own = queue.running().filter(worker__startswith=worker_name())
     if count := persistently(own.count):
@@ -160,8 +133,7 @@ def _drain(needed: list[_Child], signals: list[int]) -> None:
                 _say("Interrupting the runs. Each saves its state first.")
             interrupted = True
             persistently(lambda: queue.interrupt(own))
-        for child in needed:
-            child.restart_if_dead()
+        _restart_the_dead(needed)
         time.sleep(0.2)
 
 

@@ -117,7 +117,9 @@ class OneMachine(Site):
         def find():
             with suppress(OSError):
                 children = children_of(self.processes["one"].pid)
-                return [pid for pid in children if f"\0{part}\0" in Path(f"/proc/{pid}/cmdline").read_text()]
+                # The kernel keeps 15 characters of a name.
+                name = f"formwork {part}"[:15]
+                return [pid for pid in children if Path(f"/proc/{pid}/comm").read_text().strip() == name]
 
         return wait_for(find)
 
