@@ -1,8 +1,12 @@
-"""Celery's file broker, with messages that appear whole or not at all."""
+"""Celery's file broker, with messages that appear whole or not at all, and a bell instead of polling."""
 
+import os
+import select
 import time
 import uuid
+from contextlib import suppress
 from functools import cached_property
+from io import FileIO
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -22,11 +26,18 @@ class Channel(filesystem.Channel):
     def control_folder(self) -> Path:
         return self.data_folder_in.parent
 
+    @property
+    def bell(self) -> Path:
+        return self.control_folder / "bell"
+
     def _put(self, queue: str, payload: Any, **options: Any) -> None:  # type: ignore[override]
         # kombu's own version lets a worker read a message before it is written.
         draft = self.data_folder_in / f"{time.time_ns()}_{uuid.uuid4()}.tmp"
         draft.write_text(dumps(payload))
         draft.rename(draft.with_suffix(f".{queue}.msg"))
+        # With no worker listening, or a bell that is ringing already, there is nothing more to do.
+        with suppress(OSError), open(os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK), "wb") as bell:
+            bell.write(b"!")
 
     def _get(self, queue: str, timeout: Any = None) -> Any:
         for message in sorted(self.data_folder_in.glob(f"*.{queue}.msg")):
@@ -42,3 +53,22 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
+    # A worker whose slots are all taken acknowledges its next message only between calls of `drain_events`.
+    _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.5
+
+    @cached_property
+    def _bell(self) -> FileIO:
+        path = self.channels[0].bell
+        with suppress(FileExistsError):
+            os.mkfifo(path, 0o600)
+        # Also for writing, or it would read as ended whenever no sender has it open.
+        return FileIO(os.open(path, os.O_RDWR | os.O_NONBLOCK))
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        self._bell.read()
+        try:
+            self.cycle.get(self._deliver)
+        except Empty:
+            has_room = all(channel.qos.can_consume() for channel in self.channels)
+            select.select([self._bell], [], [], self._IDLE_SECONDS if has_room else self._BUSY_SECONDS)
+            raise TimeoutError from None

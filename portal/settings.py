@@ -1,4 +1,4 @@
-"""Settings come from the environment. docs/operator.md lists them."""
+"""Settings come from the environment. docs/settings.md lists them."""
 
 import gc
 import secrets
@@ -66,7 +66,7 @@ TOKEN_DAYS = environment.number("FORMWORK_TOKEN_DAYS", 90)
 MAX_TOKEN_DAYS = max(environment.number("FORMWORK_MAX_TOKEN_DAYS", 731), TOKEN_DAYS)
 API_REQUESTS_PER_SECOND = environment.number("FORMWORK_API_REQUESTS_PER_SECOND", 100)
 METRICS_TOKEN = env.str("FORMWORK_METRICS_TOKEN", "").strip()
-SHUTDOWN_GRACE_SECONDS = env.int("FORMWORK_SHUTDOWN_GRACE_SECONDS", 10)
+SHUTDOWN_GRACE_SECONDS = environment.number("FORMWORK_SHUTDOWN_GRACE_SECONDS", 10, least=0)
 GIT_POLL_SECONDS = environment.number("FORMWORK_GIT_POLL_SECONDS", 60)
 # Internal addresses that webhooks, identity providers and Git hosts may have.
 ALLOWED_NETWORKS = environment.networks("FORMWORK_ALLOWED_NETWORKS", default=[])
@@ -212,7 +212,7 @@ if CELERY_BROKER_URL:
     CELERY_BROKER_TRANSPORT_OPTIONS = connections.broker_options(CELERY_BROKER_URL)
 else:
     CELERY_BROKER_TRANSPORT = "portal.broker:Transport"
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(DATA_DIR / "broker"), "polling_interval": 0.05}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": str(DATA_DIR / "broker")}
 # Messages are acknowledged early and never redelivered: the database decides what runs.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_TASK_IGNORE_RESULT = True

@@ -10,7 +10,7 @@ from engine.state import providers_in
 from provisioning.runs.models import Run
 
 _MOST_KEPT = 32
-# They last as long as the supervisor, which is as long as work keeps coming.
+# They last as long as the supervisor.
 _preparations: dict[Hashable, Preparation] = {}
 
 
@@ -32,7 +32,9 @@ def init_published(module: RootModule, run: Run) -> None:
             lock.save()
         if not chosen.items() <= lock.versions.items():
             init_published(module, run)
-    elif len(_preparations) < _MOST_KEPT and (preparation := module.preparation()):
+    elif preparation := module.preparation():
+        if len(_preparations) >= _MOST_KEPT:
+            del _preparations[next(iter(_preparations))]
         _preparations[key] = preparation
 
 

@@ -1,58 +1,58 @@
-"""The process that carries out a worker slot's phases, and can outlive the worker."""
+"""The process that does a worker slot's work, and can outlive the worker."""
 
 import gc
 import logging
 import os
+import resource
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 
-from django.db import connections
-
-from provisioning.runs.phases import carry_out
-from provisioning.runs.queue import Claim
+from django.db import close_old_connections, connections
 
 logger = logging.getLogger(__name__)
 _OPEN_FILES = 4096
-# A fresh fork spends longer on copying pages than on a small phase, so it stays while work keeps coming.
-_IDLE_SECONDS = 5
-_MOST_PHASES = 200
+# A fresh fork spends longer on copying pages than on a small phase, so it waits for the next one.
+# It retires in time to give back the memory that a large plan or state has taken.
+_MOST_TURNS = 200
+_MOST_GROWTH_KILOBYTES = 50_000
 
 
 class Slot:
-    def __init__(self) -> None:
+    """`work` finds its own task in the database, so doing it once too often does no harm."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work = work
         self._supervisor: tuple[int, Connection] | None = None
 
-    def carry_out(self, claim: Claim) -> None:
-        """Returns when the phase or its supervisor has ended, which limits how many engines run at once."""
-        pipe = self._hand_over(claim) or self._fork(claim)
-        with suppress(EOFError, OSError):
-            pipe.recv()
+    def take_a_turn(self) -> None:
+        """Returns when the work or its supervisor has ended, which limits how many engines run at once."""
+        if not (self._supervisor and self._ask(*self._supervisor)):
+            self._supervisor = self._fork()
+            self._ask(*self._supervisor)
 
-    def _hand_over(self, claim: Claim) -> Connection | None:
-        """A supervisor answers before it begins, so one that does not answer has not touched the phase."""
-        if self._supervisor is None:
-            return None
-        pid, pipe = self._supervisor
+    def _ask(self, pid: int, pipe: Connection) -> bool:
+        """False if the supervisor has died."""
+        stays = None
         with suppress(EOFError, OSError):
-            pipe.send(claim)
-            pipe.recv()
-            return pipe
-        pipe.close()
-        self._supervisor = None
-        os.waitpid(pid, 0)
-        return None
+            pipe.send("work")
+            stays = pipe.recv()
+        if not stays:
+            pipe.close()
+            self._supervisor = None
+            os.waitpid(pid, 0)
+        return stays is not None
 
-    def _fork(self, claim: Claim) -> Connection:
+    def _fork(self) -> tuple[int, Connection]:
         connections.close_all()
         ours, theirs = Pipe()
         # A fork starts in milliseconds, where a new interpreter would load Django.
         if (pid := os.fork()) == 0:
-            _supervise(claim, theirs)
+            _supervise(self._work, theirs)
         theirs.close()
-        self._supervisor = pid, ours
-        return ours
+        return pid, ours
 
 
 def outlive_the_worker() -> None:
@@ -61,7 +61,7 @@ def outlive_the_worker() -> None:
         signal.signal(number, lambda *_: None)
 
 
-def _supervise(claim: Claim, pipe: Connection) -> NoReturn:
+def _supervise(work: Callable[[], None], pipe: Connection) -> NoReturn:
     try:
         os.setsid()
         outlive_the_worker()
@@ -70,23 +70,19 @@ def _supervise(claim: Claim, pipe: Connection) -> NoReturn:
         gc.freeze()
         os.closerange(3, pipe.fileno())
         os.closerange(pipe.fileno() + 1, _OPEN_FILES)
-        carry_out(claim)
-        for _ in range(_MOST_PHASES - 1):
-            connections.close_all()
-            if (following := _next_claim(pipe)) is None:
-                break
-            carry_out(claim := following)
+        most_memory, turns = _peak_memory() + _MOST_GROWTH_KILOBYTES, 0
+        # The pipe ends when the worker has gone.
+        with suppress(EOFError, ConnectionError):
+            while pipe.recv():
+                close_old_connections()
+                work()
+                turns += 1
+                pipe.send(turns < _MOST_TURNS and _peak_memory() < most_memory)
     except BaseException:
-        logger.exception("The supervisor of run %s failed.", claim.run.pk)
+        logger.exception("A supervisor failed.")
     finally:
         os._exit(0)
 
 
-def _next_claim(pipe: Connection) -> Claim | None:
-    claim: Claim | None = None
-    with suppress(EOFError, OSError):
-        pipe.send("done")
-        if pipe.poll(_IDLE_SECONDS):
-            claim = pipe.recv()
-            pipe.send("taken")
-    return claim
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,34 +1,49 @@
-"""A slot's supervisor serves phase after phase, and no phase is lost when it goes."""
+"""A slot's supervisor serves turn after turn, and no turn is lost when it goes."""
 
 import os
-import signal
 import subprocess
 import sys
 
 # In a process of its own, since a supervisor closes every file that it inherits.
 SCRIPT = """
-import os, signal, sys, time, django
+import os, pathlib, signal, django
 django.setup()
-from provisioning.runs import supervisors
+from provisioning.runs.supervisors import Slot
 
-def carry_out(phase):
-    print(phase, os.getpid(), flush=True)
-    if phase == "dies":
-        os.kill(os.getpid(), {kill})
+queue = pathlib.Path("queue")
 
-supervisors.carry_out, supervisors._IDLE_SECONDS, slot = carry_out, 60, supervisors.Slot()
-for phase in ("first", "second", "dies"):
-    slot.carry_out(phase)
-supervisors._IDLE_SECONDS = 0
-for phase in ("after", *["hurried"] * 20):
-    slot.carry_out(phase)
+def work():
+    task = queue.read_text()
+    queue.write_text("")
+    if task:
+        print(task, os.getpid(), flush=True)
+    if task == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if task == "large":
+        bytes(range(100)) * 1_000_000
+
+slot = Slot(work)
+for task in ("first", "second", "dies", "after", "large", "next", "killed-at-rest", *["later"] * 250):
+    queue.write_text(task)
+    slot.take_a_turn()
+    if task == "killed-at-rest":
+        os.kill(slot._supervisor[0], signal.SIGKILL)
 """
 
 
-def test_every_phase_is_carried_out_once_whenever_its_supervisor_ends():
-    command = [sys.executable, "-c", SCRIPT.format(kill=int(signal.SIGKILL))]
-    environment = os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings"}
-    said = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=60)
-    phases, pids = zip(*map(str.split, said.stdout.splitlines()), strict=True)
-    assert phases == ("first", "second", "dies", "after", *["hurried"] * 20)
-    assert pids[0] == pids[1] == pids[2] != pids[3]
+def test_every_task_is_done_once_whenever_its_supervisor_ends(tmp_path):
+    environment = os.environ | {
+        "DJANGO_SETTINGS_MODULE": "portal.settings",
+        "FORMWORK_DATA_DIR": str(tmp_path),
+    }
+    said = subprocess.check_output([sys.executable, "-c", SCRIPT], cwd=tmp_path, env=environment, timeout=60)
+    by_supervisor = {}
+    for task, pid in map(str.split, said.decode().splitlines()):
+        by_supervisor.setdefault(pid, []).append(task)
+    assert list(by_supervisor.values()) == [
+        ["first", "second", "dies"],
+        ["after", "large"],
+        ["next", "killed-at-rest"],
+        ["later"] * 200,
+        ["later"] * 50,
+    ]
