@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from core.identifiers import digest
 from core.models import Project
 from engine import values
 from engine.masking import Masker
@@ -84,6 +85,8 @@ class Questionnaire:
     engine: str = ""
     # Answers that were secret where they came from stay secret, whatever this version says.
     also_secret: set[str] = field(default_factory=set)
+    # Digests of what the engine has passed, which it need not be asked again.
+    passed: set[str] = field(default_factory=set)
 
     @cached_property
     def held(self) -> Values:
@@ -170,10 +173,18 @@ class Questionnaire:
         skipped |= set(filter(is_credential_input, declared))
         secrets = [answers[name] for name in self.secrets_among(answers)]
         masker = Masker([*self._variables.secrets, *secrets])
-        found = faults_in(self.version, from_admins | answers, unreadable=skipped, program=self._program)
-        for name, message in found.items():
+        for name, message in self._engines_objections(from_admins | answers, skipped).items():
             faults.setdefault(name, masker.mask(message))
         return Verdict(answers, faults)
+
+    def _engines_objections(self, given: Values, skipped: set[str]) -> dict[str, str]:
+        program = self._program
+        asked = digest(ascii([self.version.pk, program.name, program.sha256, given, sorted(skipped)]))
+        if asked in self.passed:
+            return {}
+        if not (faults := faults_in(self.version, given, unreadable=skipped, program=program)):
+            self.passed.add(asked)
+        return faults
 
     def why_not_asked(self, name: str) -> str:
         message = _("This is not one of the form's questions.")

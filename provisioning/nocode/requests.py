@@ -40,7 +40,7 @@ QUESTIONS_FOR = {Purpose.CHANGE: standing.change_questions, Purpose.UPGRADE: sta
 
 @dataclass(frozen=True)
 class Extras:
-    """What a script can add to a request, and a form cannot."""
+    """What a request can carry beside its answers."""
 
     secret: Collection[str] = ()
     # Faults that were found while reading the answers. They are reported with the rest.
@@ -48,6 +48,8 @@ class Extras:
     options: RunOptions = USUAL
     # Called in the request's transaction, just before its run is queued.
     prepare: Callable[[Workspace], None] = lambda workspace: None
+    # `Questionnaire.passed` of an earlier check. It must not come from the requester.
+    passed: Collection[str] = ()
 
 
 NO_EXTRAS = Extras()
@@ -251,6 +253,7 @@ def ephemeral_answers(workspace: Workspace, given: Values) -> Values:
 
 def _accepted(questionnaire: Questionnaire, given: Values, extras: Extras) -> Values:
     questionnaire.also_secret |= set(extras.secret)
+    questionnaire.passed |= set(extras.passed)
     verdict = questionnaire.judge(given, extras.faults)
     if faults := {**verdict.faults, **extras.faults}:
         raise AnswersRefused(faults)

@@ -70,6 +70,7 @@ class Journey:
                     pass
             if answers.check() and details.is_valid():
                 carried = {"data": self.data, "standing": standing, "key": secrets.token_urlsafe(16)}
+                carried["passed"] = list(questionnaire.passed)
                 lines, untouched_lines = lines_to_review(questionnaire, answers.given)
                 context |= {
                     "reviewed": self.seal.close("reviewed", carried),

@@ -125,7 +125,7 @@ def order(request: Request, pk: str) -> HttpResponse:
             auto_apply=given["apply_method"] == "auto",
             answers=answers,
             request_key=request_key,
-            extras=_with_reason(details),
+            extras=_extras(details, journey),
         )
 
     if journey.pressed == "terms":
@@ -206,14 +206,15 @@ def _amend(
             answers=given,
             request_key=request_key,
             retrying=retrying,
-            extras=_with_reason(details),
+            extras=_extras(details, journey),
         )
 
     return journey.step(answers, details, submit, **context)
 
 
-def _with_reason(details: Form) -> requests.Extras:
-    return requests.Extras(options=RunOptions(message=details.cleaned_data.get("reason", "")))
+def _extras(details: Form, journey: Journey) -> requests.Extras:
+    options = RunOptions(message=details.cleaned_data.get("reason", ""))
+    return requests.Extras(options=options, passed=journey.reviewed.get("passed", ()))
 
 
 def _questions_to_ask_again(questionnaire: Questionnaire) -> tuple[set[str], dict[str, str]]:
