@@ -3,6 +3,8 @@
 import os
 from enum import Enum
 
+from engine.errors import EngineError
+
 MEGABYTE = 1024 * 1024
 
 
@@ -37,7 +39,11 @@ class Limit(Enum):
         return f"FORMWORK_{self.value[0]}"
 
     def get(self) -> int:
-        return int(os.environ.get(self.setting, self.value[1]))
+        text = os.environ.get(self.setting, "").strip()
+        try:
+            return int(text or self.value[1])
+        except ValueError:
+            raise EngineError(f"{self.setting} must be a whole number, not “{text}”.") from None
 
     def __str__(self) -> str:
         return f"{self.setting} = {self.get():,}"

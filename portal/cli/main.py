@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from engine.errors import EngineError
+from engine.limits import Limit
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -18,6 +19,9 @@ def main(argv: list[str] | None = None) -> None:
     os.environ.update({name: options.pop(name) for name in list(options) if name.startswith("FORMWORK_")})
     module, _, function = options.pop("handler").partition(":")
     try:
+        # A mistyped limit is refused now, not in the middle of a run.
+        for limit in Limit:
+            limit.get()
         with _portal(options.pop("prepare")) if "prepare" in options else nullcontext():
             sys.exit(getattr(importlib.import_module(f"portal.cli.{module}"), function)(**options))
     except (EngineError, OSError) as error:

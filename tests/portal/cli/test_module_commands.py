@@ -144,3 +144,10 @@ def test_a_module_may_call_one_in_a_folder_beside_it(formwork, tmp_path):
     }
     code, printed = formwork("inspect", write(tmp_path, files) / "example")
     assert (code, list(printed["variables"])) == (0, ["size"])
+
+
+def test_a_mistyped_limit_is_named_and_an_empty_one_is_absent(monkeypatch):
+    monkeypatch.setenv("FORMWORK_MAX_NESTING", " ")
+    monkeypatch.setenv("FORMWORK_MAX_STATE_BYTES", "1 GB")
+    with pytest.raises(SystemExit, match="FORMWORK_MAX_STATE_BYTES must be a whole number, not “1 GB”"):
+        main(["keys", "new"])
