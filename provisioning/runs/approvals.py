@@ -9,6 +9,7 @@ from django.utils.translation import ngettext
 from core.models import Project, User
 from provisioning.runs.guard_models import ON_LOSS, ApprovalRule, When
 from provisioning.runs.models import LOSING, MAY_COST_MORE, MODULE_OF_THE_WHOLE, Purpose, Run
+from provisioning.runs.money import written
 
 _MOST_NAMED = 5
 
@@ -21,9 +22,14 @@ class Need:
     missing: int
     # Those who can still approve.
     people: list[User]
+    # What in the plan meets the rule's condition, if it has one.
+    cause: str = ""
 
     @property
     def sentence(self) -> str:
+        return f"{self.cause} {self._demand()}".lstrip()
+
+    def _demand(self) -> str:
         if self.rule.team is None:
             return _("It needs approval from a team that no longer exists. Ask an admin.")
         facts = {"count": self.missing, "team": self.rule.team, "people": self._names()}
@@ -55,7 +61,7 @@ def needs(run: Run) -> list[Need]:
         return []
     found = []
     for rule in rules_for([run.workspace.project], _module_id_of(run)):
-        if not _holds(rule, run):
+        if (cause := _why_it_holds(rule, run)) is None:
             continue
         approved = set(run.approvals.filter(is_rejection=False).values_list("by", flat=True))
         people = list(
@@ -63,7 +69,7 @@ def needs(run: Run) -> list[Need]:
         )
         others = [person for person in people if person.pk not in approved]
         if (missing := rule.count - (len(people) - len(others))) > 0:
-            found.append(Need(rule, missing, others))
+            found.append(Need(rule, missing, others, cause))
     return found
 
 
@@ -74,13 +80,22 @@ def _module_id_of(run: Run) -> str | None:
     return version.module_id if (version := run.configuration.module_version) else None
 
 
-def _holds(rule: ApprovalRule, run: Run) -> bool:
-    if rule.when == When.ALWAYS or (rule.when in ON_LOSS and run.changes.filter(action__in=LOSING).exists()):
-        return True
+def _why_it_holds(rule: ApprovalRule, run: Run) -> str | None:
+    """None if it does not, and empty for a rule without a condition."""
+    if rule.when == When.ALWAYS:
+        return ""
+    if rule.when in ON_LOSS and run.changes.filter(action__in=LOSING).exists():
+        return _("A rule covers plans that delete or replace something.")
     if rule.cost_above is None:
-        return False
+        return None
     is_above = Q(monthly_cost=None) | Q(monthly_cost__gt=rule.cost_above)
-    return Run.objects.filter(MAY_COST_MORE, is_above, pk=run.pk).exists()
+    found = Run.objects.filter(MAY_COST_MORE, is_above, pk=run.pk).values("monthly_cost").first()
+    if found is None:
+        return None
+    amount = {"amount": written(rule.cost_above, "").rstrip()}
+    if found["monthly_cost"] is None:
+        return _("A rule covers monthly estimates above %(amount)s, and this one is not known.") % amount
+    return _("A rule covers monthly estimates above %(amount)s.") % amount
 
 
 def waiting_for(run: Run) -> list[User]:

@@ -71,6 +71,14 @@ def test_a_rule_for_destructive_plans_holds_only_those(cast, people, action, is_
     assert (waits(planned(cast.order(), disk=action)) != Status.APPLY_QUEUED) == is_held
 
 
+def test_a_waiting_plan_names_the_condition_that_holds_it(cast, people):
+    require_approval(cast, people[0], when="destructive")
+    assert waits(planned(cast.order(), disk="delete"))[-1] == (
+        "A rule covers plans that delete or replace something."
+        " It needs approval from 1 person in Security: ann@example.com."
+    )
+
+
 def test_the_rules_of_project_and_offering_must_both_be_met(cast, people):
     ann, bo = people
     require_approval(cast, ann)
