@@ -20,6 +20,7 @@ _TAGS = nh3.ALLOWED_TAGS - {"img", "map", "area", "header", "footer", "nav", "as
 _FOCUSABLE = {tag: {"tabindex": "0"} for tag in ("pre", "table")}
 _CLEANER = nh3.Cleaner(tags=_TAGS, url_relative="deny", set_tag_attribute_values=_FOCUSABLE)
 _SHORT_README = 3000
+_TITLE = re.compile(r"\A\s*# .*")
 _NEXT_PART = re.compile(r"<(h[1-6]|pre|table)\b")
 
 
@@ -34,7 +35,8 @@ def readme(text: str) -> SafeString:
 
 def readme_in_two(text: str) -> tuple[SafeString, SafeString]:
     """A long README's introduction, and the rest, which is written for engineers."""
-    html = readme(text)
+    # The page has its own title.
+    html = readme(_TITLE.sub("", text))
     prose = re.search(r"<p>\s*\w", html)
     rest = _NEXT_PART.search(html, prose.start() if prose else 0)
     cut = rest.start() if rest and len(text) > _SHORT_README else len(html)

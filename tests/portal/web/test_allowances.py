@@ -110,8 +110,12 @@ def test_the_workspace_page_extends_and_explains_a_failed_expiry(cast, admin, ti
     assert "only an organization's admin can turn it on" in text(shown, "#lifetime")
     assert texts(Person(cast.viewer).opens("workspace", workspace), "#lifetime button, #expiry button") == []
     for _click in range(2):
-        requester.submits("extend_workspace", workspace, seen=attribute(shown, "#expiry button", "value"))
+        seen = attribute(shown, "#expiry button", "value")
+        extended = requester.submits("extend_workspace", workspace, seen=seen)
     assert days_left(workspace) == 6
+    assert attribute(extended, ".success time", "datetime") == "2030-01-07T09:00:00+00:00"
+    refused = requester.submits("workspace_end", workspace, auto_destroy_at="2030-01-10")
+    assert texts(refused, "main time") == ["2030-01-09 09:00 UTC"] * 3
     for day, cause in (("2030-01-10", "ends on 2030-01-09 09:00"), ("2029-1-1", "passed"), ("1/9", "year")):
         assert cause in text(requester.submits("workspace_end", workspace, auto_destroy_at=day), ".fault")
     requester.submits("workspace_end", workspace, auto_destroy_at=" ２０３０/1/9")

@@ -41,7 +41,7 @@ def test_search_needs_every_word_and_ignores_case_and_width(cast):
 def test_a_long_readme_keeps_its_code_out_of_the_requesters_way(cast):
     readme = "# Database\n\nFor reports.\n\n## Usage\n\nCall it:\n\n```\n" + "a = 1\n" * 600 + "```\n"
     page = visit(cast.requester, "catalog_item", cast.offer({"main.tf": DATABASE, "README.md": readme}).pk)
-    assert texts(page, ".prose > :is(h3, p, pre)") == ["Database", "For reports."]
+    assert texts(page, ".prose > :is(h3, p, pre)") == ["For reports."]
     assert texts(page, ".prose > details:not([open]) > h3") == ["Usage"]
 
 

@@ -1,7 +1,8 @@
 import pytest
 from bs4 import BeautifulSoup
 
-from portal.web.markup import brief, markdown, readme, with_outputs
+from portal.web.markup import brief, markdown, readme, readme_in_two, with_outputs
+from portal.web.templatetags.moments import local_times
 
 
 def parsed(html):
@@ -58,3 +59,14 @@ def test_an_output_can_be_a_links_address_only_if_it_is_a_safe_one():
     assert link('https://example.com/" onclick="a').attrs.keys() == {"href", "rel"}
     assert link("https://example.com/?a=1&b=2")["href"] == "https://example.com/?a=1&b=2"
     assert link("javascript:alert(1)") is None
+
+
+def test_a_catalog_page_does_not_repeat_the_title_of_the_readme():
+    about, _technical = readme_in_two("\n# Bucket\n\nIt keeps files.\n\n# Use\n")
+    assert parsed(about).get_text(" ", strip=True) == "It keeps files. Use"
+
+
+def test_only_real_times_in_a_sentence_become_markup():
+    sentence = "<b>2030-01-09 09:00 UTC</b> or 2030-13-45 09:00 UTC"
+    shown = parsed(local_times(sentence))
+    assert (shown.get_text(), [element.name for element in shown.find_all()]) == (sentence, ["time"])
