@@ -29,6 +29,10 @@ class PolicyResults:
     def all_passed(self) -> bool:
         return all(row.verdict.status == PASSED for _outcome, rows in self.sets for row in rows)
 
+    @property
+    def is_unmet(self) -> bool:
+        return any(outcome.stands_in_the_way for outcome, _rows in self.sets)
+
 
 def rows_of(verdicts: list[Verdict], *, is_let_through: bool = False) -> list[Row]:
     """The worst first."""

@@ -75,13 +75,21 @@ class OrganizationForm(Form):
     organization = forms.CharField(label=gettext_lazy("Organization name"), max_length=150)
 
 
+_PASSWORD_HINT = gettext_lazy("At least 8 characters.")
+
+
 class FirstPasswordForm(Form):
     password = password_field(gettext_lazy("Password"), new=True)
-    password.help_text = gettext_lazy("At least 8 characters.")
+    password.help_text = _PASSWORD_HINT
 
 
 class NewAccountForm(FirstPasswordForm):
-    name = forms.CharField(label=gettext_lazy("Your name"), max_length=150, required=False)
+    name = forms.CharField(
+        label=gettext_lazy("Your name"),
+        help_text=gettext_lazy("Leave it empty to go by your email address."),
+        max_length=150,
+        required=False,
+    )
     field_order = ["name", "password"]
 
 
@@ -93,6 +101,7 @@ class SetupForm(OrganizationForm, NewAccountForm):
 class PasswordForm(Form):
     current_password = password_field(gettext_lazy("Current password"), new=False)
     password = password_field(gettext_lazy("New password"), new=True)
+    password.help_text = _PASSWORD_HINT
 
 
 def home(request: Request) -> HttpResponse:

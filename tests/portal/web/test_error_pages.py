@@ -59,3 +59,9 @@ def test_a_refusal_never_redirects_to_another_site(cast):
     assert (page.status_code, "needs an admin" in text(page)) == (409, True)
     sent_back = client.post(button, headers={"Referer": "http://testserver//other.example.test/"})
     assert sent_back["Location"] == "/other.example.test/"
+
+
+def test_a_dead_link_offers_a_stranger_the_way_in_and_a_member_the_catalog(cast):
+    link = address("invitation", "used")
+    assert text(Client().get(link), "main .button") == "Sign in"
+    assert text(client_of(cast.requester).get(link), "main .button") == "Go to the catalog"
