@@ -43,6 +43,13 @@ def module_of(stack: Stack) -> Module | None:
     return Module.objects.filter(versions__stack_version__stack=stack).first()
 
 
+def stack_behind(module: Module) -> Stack | None:
+    """The stack that it was published from, which may have been deleted since."""
+    if module.provider != PROVIDER:
+        return None
+    return Stack.objects.filter(versions__module_version__module=module).first()
+
+
 def publish(actor: User, stack: Stack) -> ModuleVersion:
     """Its current version N becomes N.0.0. The first goes into the catalog; later ones wait for the pin."""
     organization, version = stack.organization, stack.version

@@ -38,7 +38,9 @@ def new(request: Request, org: str) -> HttpResponse:
             return redirect("git_connection", connections.save_connection(request.user, blank, **given).pk)
     context = {
         "title": _("Connect a Git host"),
+        "button": _("Connect"),
         "section": "registry",
+        "up": _("Git connections"),
         "back": reverse("git_connections", args=[org]),
     }
     return page(request, "forms/page.html", organization, form=form, **context)
@@ -81,6 +83,7 @@ def edit(request: Request, pk: str) -> HttpResponse:
 def delete(request: Request, pk: str) -> HttpResponse:
     connection = find(Connection, request.user, Action.ADMINISTER, pk=pk)
     connections.delete_connection(request.user, connection)
+    messages.success(request, _("%(name)s is deleted.") % {"name": connection.name})
     return redirect("git_connections", connection.organization.name)
 
 

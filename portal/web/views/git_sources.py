@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
+from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
@@ -59,7 +59,16 @@ def new_module(request: Request, org: str) -> HttpResponse:
 
     organization = organization_named(request, org, Action.ADMINISTER)
     form = git_forms.NewModuleForm(posted(request))
-    return _creating(request, organization, form, create, title=_("Publish from Git"), section="registry")
+    return _creating(
+        request,
+        organization,
+        form,
+        create,
+        title=_("Publish from Git"),
+        section="registry",
+        back=reverse("modules", args=[org]),
+        up=_("Registry"),
+    )
 
 
 def new_policy_set(request: Request, org: str) -> HttpResponse:
@@ -72,7 +81,14 @@ def new_policy_set(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
     form = git_forms.NewPolicySetForm(posted(request))
     return _creating(
-        request, organization, form, create, title=_("A policy set from Git"), section="guard_rails"
+        request,
+        organization,
+        form,
+        create,
+        title=_("A policy set from Git"),
+        section="guard_rails",
+        back=reverse("policy_sets", args=[org]),
+        up=_("Policies"),
     )
 
 
@@ -91,7 +107,14 @@ def new_workspace(request: Request, org: str) -> HttpResponse:
     form = git_forms.NewWorkspaceForm(posted(request), initial={"plans_pull_requests": True})
     form.choose_from(project=projects)
     return _creating(
-        request, organization, form, create, title=_("A workspace from Git"), section="workspaces"
+        request,
+        organization,
+        form,
+        create,
+        title=_("A workspace from Git"),
+        section="workspaces",
+        back=reverse("workspaces", args=[org]),
+        up=_("Workspaces"),
     )
 
 

@@ -83,7 +83,7 @@ def set_subject_name(request: Request, pk: str) -> HttpResponse:
             messages.success(request, _("Saved."))
             return redirect(back)
     context = {"title": _("What tokens call %(project)s") % {"project": project}, "section": "projects"}
-    return page(request, "forms/page.html", project.organization, form=form, back=back, **context)
+    return page(request, "forms/page.html", project.organization, form=form, back=back, up=project, **context)
 
 
 @require_POST

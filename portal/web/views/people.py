@@ -19,6 +19,7 @@ from core.services import departures, invitations, organizations
 from portal.addresses import public_address
 from portal.web.forms import Form, posted, row_field, rows_field
 from portal.web.pages import Request, organization_named, page, paged
+from portal.web.team_duties import duties_of
 from portal.web.views.handover import HandOverForm
 from provisioning import handover
 from provisioning.runs import leaving
@@ -82,7 +83,12 @@ def invite(request: Request, org: str) -> HttpResponse:
             response = page(request, "people/invited.html", organization, link=link, email=email)
             response["Cache-Control"] = "no-store"
             return response
-    context = {"title": _("Invite someone"), "button": _("Create invitation link"), "section": "people"}
+    context = {
+        "title": _("Invite someone"),
+        "button": _("Create invitation link"),
+        "section": "people",
+        "up": _("People"),
+    }
     return page(
         request, "forms/page.html", organization, form=form, back=reverse("people", args=[org]), **context
     )
@@ -174,20 +180,11 @@ def _team_form(request: Request, team: Team) -> HttpResponse:
             organizations.save_team(request.user, team, **form.cleaned_data)
             messages.success(request, _("Saved."))
             return redirect(back)
-    return page(
-        request,
-        "forms/page.html",
-        organization,
-        form=form,
-        title=team.name if team.pk else _("New team"),
-        section="people",
-        back=back,
-        delete_url=team.pk and reverse("delete_team", args=[team.pk]),
-        delete_question=_(
-            "Delete this team? Its API tokens stop working, and its members lose its roles and the "
-            "workspaces shared with it."
-        ),
-    )
+    if team.pk:
+        context = {"team": team, "name": form.initial["name"], **duties_of(team)}
+        return page(request, "people/team.html", organization, form=form, **context)
+    context = {"title": _("New team"), "button": _("Create team"), "section": "people", "up": _("People")}
+    return page(request, "forms/page.html", organization, form=form, back=back, **context)
 
 
 @require_POST

@@ -115,6 +115,7 @@ def settings(request: Request, pk: str) -> HttpResponse:
 def delete_set(request: Request, pk: str) -> HttpResponse:
     policy_set = find(PolicySet, request.user, Action.ADMINISTER, pk=pk)
     services.delete_set(request.user, policy_set)
+    messages.success(request, _("%(name)s is deleted.") % {"name": policy_set.name})
     return redirect("policy_sets", policy_set.organization.name)
 
 

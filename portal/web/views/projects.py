@@ -52,7 +52,7 @@ def projects(request: Request, org: str) -> HttpResponse:
     counted = listed.annotate(size=Count("workspaces", filter=Q(workspaces__archived_at=None))).order_by(
         "name"
     )
-    return page(request, "projects/list.html", organization, projects=counted, is_admin=is_admin)
+    return page(request, "projects/list.html", organization, projects=counted, runs_the_organization=is_admin)
 
 
 def project(request: Request, pk: str) -> HttpResponse:
@@ -98,9 +98,17 @@ def _project_form(request: Request, project: Project) -> HttpResponse:
             return redirect("project", project.pk)
     organization = project.organization
     if not project.pk:
-        back = reverse("projects", args=[organization.name])
-        context = {"title": _("New project"), "button": _("Create"), "section": "projects", "back": back}
-        return page(request, "forms/page.html", organization, form=form, **context)
+        return page(
+            request,
+            "forms/page.html",
+            organization,
+            form=form,
+            title=_("New project"),
+            button=_("Create project"),
+            section="projects",
+            back=reverse("projects", args=[organization.name]),
+            up=_("Projects"),
+        )
     return page(
         request,
         "projects/settings.html",

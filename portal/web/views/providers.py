@@ -68,6 +68,7 @@ def _form(request: Request, configuration: ProviderConfiguration) -> HttpRespons
         title=title,
         section="registry",
         back=back,
+        up=_("Provider configurations"),
         delete_url=configuration.pk and reverse("delete_provider_configuration", args=[configuration.pk]),
     )
 
@@ -76,6 +77,7 @@ def _form(request: Request, configuration: ProviderConfiguration) -> HttpRespons
 def delete(request: Request, pk: str) -> HttpResponse:
     configuration = find(ProviderConfiguration, request.user, Action.ADMINISTER, pk=pk)
     offerings.delete_provider_configuration(request.user, configuration)
+    messages.success(request, _("%(name)s is deleted.") % {"name": configuration.name})
     return redirect("provider_configurations", configuration.organization.name)
 
 

@@ -22,6 +22,7 @@ from portal.web.forms import Form, posted
 from portal.web.pages import Request, organization_named, page, paged
 from provisioning.nocode import offerings, publishing, retiring
 from provisioning.nocode.models import Offering
+from provisioning.stacks.orders import stack_behind
 from registry import services
 from registry.models import (
     NOTICE_LENGTH,
@@ -162,6 +163,7 @@ def _version_page(request: Request, version: ModuleVersion) -> HttpResponse:
         schema=version.schema,
         readme=content.readme,
         subfolder=content.subfolder,
+        stack=stack_behind(module),
         usage=_module_block(request, version),
         versions=versions,
         in_use=sum(count for _version, count in versions),
@@ -191,8 +193,16 @@ def support(request: Request, pk: str, version: str) -> HttpResponse:
             retiring.set_support(request.user, found, **form.cleaned_data)
             messages.success(request, _("Saved."))
             return redirect(back)
-    context = {"form": form, "title": f"{found.module.name} {version}", "section": "registry", "back": back}
-    return page(request, "forms/page.html", found.module.organization, **context)
+    return page(
+        request,
+        "forms/page.html",
+        found.module.organization,
+        form=form,
+        title=_("Deprecate or revoke %(version)s") % {"version": version},
+        section="registry",
+        back=back,
+        up=f"{found.module.name} {version}",
+    )
 
 
 def private_providers(request: Request, org: str) -> HttpResponse:

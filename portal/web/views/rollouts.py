@@ -20,7 +20,9 @@ from provisioning.nocode import retiring
 from provisioning.nocode.differences import differences
 from provisioning.nocode.models import Offering, Order
 from provisioning.rollouts import mapping, progress, services
+from provisioning.rollouts.approvers import unmeetable_rules
 from provisioning.rollouts.models import Outcome, Rollout, Stage
+from provisioning.stacks.orders import stack_behind
 from registry.models import ModuleVersion
 
 
@@ -32,6 +34,13 @@ def _history(request: Request, rollouts: QuerySet[Rollout]) -> dict[str, object]
     counted = rollouts.select_related("offering", "version", "leader").annotate(size=Count("members"))
     found = paged(request, counted.order_by("-created_at"))
     return {"history": found, "rows": [(rollout, badge_of(Stage(rollout.stage))) for rollout in found]}
+
+
+def _cautions(request: Request, rollout: Rollout) -> dict[str, object]:
+    return {
+        "unmeetable_rules": unmeetable_rules(request.user, rollout),
+        "is_of_a_stack": stack_behind(rollout.offering.module) is not None,
+    }
 
 
 def of_organization(request: Request, org: str) -> HttpResponse:
@@ -93,6 +102,7 @@ def read(request: Request, pk: str) -> HttpResponse:
             (old, differences(rollout.offering, old.schema, rollout.version.schema)) for old in olds
         ],
         questions=mapping.mappable(rollout),
+        **_cautions(request, rollout),
         **context,
     )
 
@@ -121,6 +131,7 @@ def pace(request: Request, pk: str) -> HttpResponse:
         rollout.organization,
         rollout=rollout,
         form=form,
+        **_cautions(request, rollout),
         **standing_of(rollout),
     )
 

@@ -25,6 +25,7 @@ from portal.web.outputs import text_to_copy
 from portal.web.pages import Request, has_seen, moment_of, organization_named, page, paged
 from portal.web.stack_graph import graph_of
 from portal.web.stack_standing import rows_of
+from provisioning.nocode.models import Offering
 from provisioning.stacks import orders, services
 from provisioning.stacks.models import Deployment, Stack, Stage
 
@@ -35,7 +36,8 @@ class FilesForm(Form):
     archive = forms.FileField(
         label=gettext_lazy("Archive"),
         help_text=gettext_lazy("A .zip or .tar.gz of the stack's folder, with its modules."),
-        widget=forms.FileInput({"accept": ".zip,.gz,.tgz,.tar"}),
+        # Kept by the page when the form comes back with an error.
+        widget=forms.FileInput({"hx-preserve": "true", "accept": ".zip,.gz,.tgz,.tar"}),
     )
     folder = forms.CharField(
         label=gettext_lazy("Folder in the archive"),
@@ -154,6 +156,7 @@ def files(request: Request, pk: str) -> HttpResponse:
         stack,
         form=form,
         versions=paged(request, stack.versions.select_related("created_by", "module_version"), 10),
+        offering=Offering.objects.filter(module__versions__stack_version__stack=stack).first(),
         can_publish=can(request.user, Action.ADMINISTER, stack.organization),
         has_deployments=stack.deployments.filter(order=None).exclude(stage=Stage.DESTROYED).exists(),
     )
@@ -209,6 +212,7 @@ def destroy(request: Request, pk: str) -> HttpResponse:
 def delete(request: Request, pk: str) -> HttpResponse:
     stack = find(Stack, request.user, Action.ADMINISTER, pk=pk)
     services.delete(request.user, stack)
+    messages.success(request, _("%(name)s is deleted.") % {"name": stack.name})
     return redirect("stacks", stack.organization.name)
 
 

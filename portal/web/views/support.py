@@ -80,6 +80,7 @@ def _explanation_form(request: Request, explanation: Explanation) -> HttpRespons
         title=_("Explain an error"),
         section="guard_rails",
         back=back,
+        up=_("Known errors"),
         delete_url=explanation.pk and reverse("delete_explanation", args=[explanation.pk]),
     )
 
@@ -88,6 +89,7 @@ def _explanation_form(request: Request, explanation: Explanation) -> HttpRespons
 def delete_explanation(request: Request, pk: str) -> HttpResponse:
     explanation = find(Explanation, request.user, Action.ADMINISTER, pk=pk)
     support.delete_explanation(request.user, explanation)
+    messages.success(request, _("The explanation is removed."))
     return redirect("explanations", explanation.organization.name)
 
 

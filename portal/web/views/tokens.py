@@ -92,9 +92,8 @@ def _tokens(
             **context,
         )
     listed = paged(request, tokens.tokens_of(request.user, holder))
-    return page(
-        request, "tokens/list.html", organization, tokens=listed, form=form, now=timezone.now(), **context
-    )
+    template = "tokens/of_organization.html" if kind == "organization" else "tokens/list.html"
+    return page(request, template, organization, tokens=listed, form=form, now=timezone.now(), **context)
 
 
 @require_POST

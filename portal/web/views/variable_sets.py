@@ -109,7 +109,13 @@ def listing(request: Request, org: str) -> HttpResponse:
     holding = Q(pk__in=Variable.objects.filter(key__icontains=words).values("variable_set"))
     found = _with_attachments(request.user).filter(named | holding, organization=organization)
     rows = found.annotate(size=Count("variables")).order_by(Lower("name"), "project__name", "pk")
-    return page(request, "variables/sets.html", organization, page=paged(request, rows))
+    return page(
+        request,
+        "variables/sets.html",
+        organization,
+        page=paged(request, rows),
+        runs_the_organization=can(request.user, Action.ADMINISTER, organization),
+    )
 
 
 def new(request: Request, org: str) -> HttpResponse:
@@ -131,6 +137,7 @@ def new(request: Request, org: str) -> HttpResponse:
         button=_("Create set"),
         section="projects",
         back=reverse("variable_sets", args=[organization.name]),
+        up=_("Variable sets"),
     )
 
 
@@ -151,9 +158,10 @@ def settings(request: Request, pk: str) -> HttpResponse:
         "forms/page.html",
         own.organization,
         form=form,
-        title=own.name,
+        title=_("Settings"),
         section="projects",
         back=reverse("variable_set", args=[pk]),
+        up=own.name,
         delete_url=reverse("delete_variable_set", args=[pk]),
         delete_question=_(
             "Delete this set and its variables? Later runs go without them. It cannot be undone."

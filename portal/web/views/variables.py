@@ -70,6 +70,7 @@ def of_organization(request: Request, org: str) -> HttpResponse:
         request,
         "variables/organization.html",
         organization,
+        runs_the_organization=True,
         form=form,
         variables=Variable.objects.held_by(organization),
     )
@@ -134,6 +135,7 @@ def edit(request: Request, pk: str) -> HttpResponse:
         title=variable.key,
         section="workspaces" if variable.workspace_id else "projects",
         back=_list_url(variable.scope),
+        up=_("Variables"),
     )
 
 
