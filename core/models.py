@@ -196,9 +196,17 @@ class ProjectQuerySet(models.QuerySet["Project"]):
 
 @compiled_once
 def projects_with_role(actor: User, *roles: Role) -> models.QuerySet[Any]:
-    grants = Grant.objects.filter(Q(user=actor) | Q(team__in=actor.teams.all()), role__in=roles)
-    administered = Organization.objects.permitted(actor, Action.ADMINISTER)
-    return Project.objects.filter(Q(pk__in=grants.values("project")) | Q(organization__in=administered))
+    """A union, because each part has an index and an "or" of them has none."""
+    grants = Grant.objects.filter(role__in=roles).values("project")
+    administered = Project.objects.filter(
+        organization__in=Organization.objects.permitted(actor, Action.ADMINISTER)
+    )
+    teams = Team.members.through.objects.filter(user=actor).values("team")
+    return (
+        administered.order_by()
+        .values("pk")
+        .union(grants.filter(user=actor), grants.filter(team__in=teams), all=True)
+    )
 
 
 class Project(Record):
@@ -234,6 +242,7 @@ class Grant(Record):
     objects = GrantQuerySet.as_manager()
 
     class Meta:
+        indexes = [models.Index(fields=["team", "role", "project"], name="projects_of_teams")]
         constraints = [
             models.CheckConstraint(condition=Q(user=None) ^ Q(team=None), name="grant_has_one_holder"),
             models.UniqueConstraint(fields=["project", "user", "role"], name="one_user_grant"),
@@ -335,8 +344,15 @@ class AuditEvent(models.Model):
     class Meta:
         ordering = ["-id"]
         indexes = [
-            models.Index(fields=["organization", column], name=f"audit_by_{column}")
-            for column in ("action", "target_id", "workspace_id")
+            *(
+                models.Index(fields=["organization", column], name=f"audit_by_{column}")
+                for column in ("action", "target_id", "workspace_id")
+            ),
+            # For the filters' menus, which take each name from its newest event.
+            *(
+                models.Index(fields=["organization", column, "id"], name=f"audit_by_{column}")
+                for column in ("actor", "project_id")
+            ),
         ]
 
     @property

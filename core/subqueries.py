@@ -14,6 +14,8 @@ def compiled_once(build: Callable[..., QuerySet[Any]]) -> Callable[..., RawSQL]:
 
     @lru_cache(maxsize=4096)
     def compiled(*arguments: Any) -> RawSQL:
-        return RawSQL(*build(*arguments).order_by().values("pk").query.sql_with_params())
+        rows = build(*arguments).order_by()
+        # The parts of a union have each chosen their column.
+        return RawSQL(*(rows if rows.query.combinator else rows.values("pk")).query.sql_with_params())
 
     return compiled

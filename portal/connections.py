@@ -15,7 +15,8 @@ _POSTGRESQL_OPTIONS = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
-    "options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3",
+    # Access queries look dear to the planner, and compiling one takes longer than running it.
+    "options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=3 -c jit=off",
 }
 # Connecting costs more than most pages' queries, so each web thread keeps its connection for a while.
 _REUSE = {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}

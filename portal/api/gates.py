@@ -2,7 +2,6 @@
 
 from typing import Any, TypedDict
 
-from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -36,6 +35,11 @@ class ApprovalRequestResource(Resource):
     planned_at = serializers.DateTimeField(allow_null=True)
     cost_estimate = Link("cost-estimates", lambda run, _: run if run.cost_detail else None)
 
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        """The inbox gives only ids."""
+        found = Run.objects.select_related("created_by", "workspace__project").in_bulk(rows)
+        return [found[pk] for pk in rows]
+
     def links(self, run: Run) -> dict[str, str]:
         return {"gate": f"/api/v2/runs/{run.pk}/gate", "self-html": f"/runs/{run.pk}/"}
 
@@ -51,6 +55,9 @@ class GateResource(ApprovalRequestResource):
     losses = serializers.SerializerMethodField()
     changes = serializers.SerializerMethodField()
     answers = serializers.SerializerMethodField()
+
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        return rows
 
     def get_reasons(self, run: Run) -> list[dict[str, str]]:
         reasons = gate.reasons(run) if run.status == Status.PLANNED else []
@@ -87,9 +94,8 @@ class GateResource(ApprovalRequestResource):
 
 
 @operation("List the plans that wait for one's approval", returns=ApprovalRequestResource, many=True)
-def inbox(request: Request, org: str) -> QuerySet[Run]:
-    waiting = approving.inbox(request.user, organization_named(request, org))
-    return waiting.select_related("created_by", "workspace__project")
+def inbox(request: Request, org: str) -> list[str]:
+    return approving.inbox_ids(request.user, organization_named(request, org))
 
 
 @operation("Read why a plan waits, for whom, and what it would do", returns=GateResource)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import prefetch_related_objects
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -49,15 +50,16 @@ def _option_sets(offering: Offering) -> list[OptionSet]:
     return [OptionSet(offering, name) for name, own in offering.variables.items() if own.get("options")]
 
 
-def _visible_option_sets(offering: Offering, actor: User) -> list[OptionSet]:
-    is_admin = can(actor, Action.ADMINISTER, offering)
+def _visible_option_sets(offering: Any, actor: User) -> list[OptionSet]:
     return [
-        item for item in _option_sets(offering) if is_admin or "fixed" not in offering.variables[item.name]
+        item
+        for item in _option_sets(offering)
+        if offering.may_administer or "fixed" not in offering.variables[item.name]
     ]
 
 
-def _module(offering: Offering, actor: User) -> Module | None:
-    return offering.module if can(actor, Action.VIEW, offering.module) else None
+def _module(offering: Any, actor: User) -> Module | None:
+    return offering.module if offering.may_view_module else None
 
 
 class NoCodeModuleResource(Resource):
@@ -68,6 +70,14 @@ class NoCodeModuleResource(Resource):
     organization = Link("organizations", lambda offering, actor: offering.organization)
     registry_module = Link("registry-modules", _module)
     variable_options = Link("variable-options", _visible_option_sets, many=True)
+
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        prefetch_related_objects(rows, "version", "module__organization")
+        administered = self.permitted_among(rows, Action.ADMINISTER)
+        modules = self.permitted_among([row.module for row in rows], Action.VIEW)
+        for row in rows:
+            row.may_administer, row.may_view_module = row.pk in administered, row.module_id in modules
+        return rows
 
     def links(self, offering: Offering) -> dict[str, str]:
         return {"self": f"/api/v2/no-code-modules/{offering.pk}"}

@@ -15,7 +15,7 @@ from engine import values
 from portal.api.resources import Resource
 from portal.api.routing import operation, route
 from provisioning.workspaces.models import StateVersion, Workspace
-from provisioning.workspaces.services import reveal_output, shows_outputs
+from provisioning.workspaces.services import reveal_output
 
 _KINDS = {str: "string", bool: "boolean", list: "array", dict: "object", type(None): "null"}
 _NAME_DIGITS = 12
@@ -47,13 +47,16 @@ class WorkspaceOutputResource(OutputResource):
 
 def outputs_of(state: StateVersion, actor: User) -> list[Output]:
     """Without sensitive values and, except for admins, without those that the offering hides."""
+    return outputs_for(state, is_admin=can(actor, Action.ADMINISTER, state.workspace))
+
+
+def outputs_for(state: StateVersion, *, is_admin: bool) -> list[Output]:
     workspace = state.workspace
-    if not shows_outputs(actor, workspace):
+    # As `shows_outputs` says, for a list that knows already whether she is its admin.
+    if workspace.part_of_id and not is_admin:
         return []
-    settings = workspace.order.offering.outputs if workspace.is_no_code else {}
+    settings = workspace.order.offering.outputs if workspace.is_no_code and not is_admin else {}
     hidden = {name for name, own in settings.items() if own.get("hidden")}
-    if hidden and can(actor, Action.ADMINISTER, workspace):
-        hidden = set()
     return [
         Output(
             pk=f"wsout-{state.pk.removeprefix('sv-')}{digest(name)[:_NAME_DIGITS]}",

@@ -12,12 +12,11 @@ NUMBER, SIZE = "page[number]", "page[size]"
 USUAL_SIZE, LARGEST_SIZE = 20, 100
 
 
-def page_of(request: Request, rows: Any) -> tuple[list[Any], dict[str, Any]]:
+def page_of(
+    request: Request, rows: Any, *, usual: int = USUAL_SIZE, largest: int = LARGEST_SIZE
+) -> tuple[list[Any], dict[str, Any]]:
     """The rows of the page asked for, and the reply's `links` and `meta`."""
-    number, size = (
-        whole_number(request, NUMBER) or 1,
-        min(whole_number(request, SIZE) or USUAL_SIZE, LARGEST_SIZE),
-    )
+    number, size = whole_number(request, NUMBER) or 1, min(whole_number(request, SIZE) or usual, largest)
     count = rows.count() if isinstance(rows, QuerySet) else len(rows)
     last = max(math.ceil(count / size), 1)
     before, after = number - 1 or None, number + 1 if number < last else None

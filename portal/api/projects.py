@@ -1,9 +1,11 @@
-from django.db.models import QuerySet
+from typing import Any
+
+from django.db.models import Count, QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from core.access import can, find
-from core.models import Project
+from core.access import find
+from core.models import Organization, Project
 from core.roles import Action
 from core.services import projects
 from portal.api.filters import BY_NAME, by_name
@@ -19,22 +21,30 @@ class ProjectResource(Resource):
     description = serializers.CharField()
     created_at = serializers.DateTimeField()
     default_execution_mode = Constant("remote")
-    workspace_count = serializers.SerializerMethodField()
+    workspace_count = serializers.IntegerField()
     permissions = serializers.SerializerMethodField()
     organization = Link("organizations")
     effective_tag_bindings = Link("effective-tag-bindings", nothing, many=True)
 
-    def get_workspace_count(self, project: Project) -> int:
-        visible = Workspace.objects.permitted(self.actor, Action.VIEW)
-        return visible.filter(project=project, archived_at=None).count()
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        visible = Workspace.objects.permitted(self.actor, Action.VIEW).filter(archived_at=None)
+        counts = dict(visible.filter(project__in=rows).values_list("project").annotate(count=Count("*")))
+        administered, open_to_orders = (
+            self.permitted_among(rows, action) for action in (Action.ADMINISTER, Action.ORDER)
+        )
+        led = set(Organization.objects.permitted(self.actor, Action.ADMINISTER).values_list("pk", flat=True))
+        for row in rows:
+            row.workspace_count = counts.get(row.pk, 0)
+            row.may_administer, row.may_order = row.pk in administered, row.pk in open_to_orders
+            row.may_delete = row.organization_id in led
+        return rows
 
-    def get_permissions(self, project: Project) -> dict[str, bool]:
-        is_admin = can(self.actor, Action.ADMINISTER, project)
-        may_order = is_admin or can(self.actor, Action.ORDER, project)
+    def get_permissions(self, project: Any) -> dict[str, bool]:
+        is_admin, may_order = project.may_administer, project.may_order
         return {
             "can-read": True,
             "can-update": is_admin,
-            "can-destroy": is_admin and can(self.actor, Action.ADMINISTER, project.organization),
+            "can-destroy": project.may_delete,
             "can-create-workspace": is_admin,
             "can-read-teams": is_admin,
             "can-manage-teams": is_admin,

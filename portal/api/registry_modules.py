@@ -14,7 +14,7 @@ from core.models import User
 from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.registry_names import Named, check_private, in_this_registry, searched
-from portal.api.resources import Body, Constant, Link, Resource, Text, nothing
+from portal.api.resources import Body, Constant, Link, Resource, Text, in_order, nothing
 from portal.api.routing import listed, operation, route
 from portal.api.vcs_repo import SourceOf, VcsRepo, change_module, module_options, place_in
 from portal.protocols.transfers import upload_link
@@ -38,11 +38,8 @@ def _error(version: AnyVersion) -> str | None:
     return None if isinstance(version, ModuleVersion) else version.refusal or None
 
 
-def _offerings(module: Module, actor: User) -> QuerySet[Offering]:
-    return Offering.objects.filter(module=module).filter(
-        Q(pk__in=Offering.objects.permitted(actor, Action.ADMINISTER))
-        | Q(pk__in=Offering.objects.permitted(actor, Action.VIEW))
-    )
+def _offerings(module: Any, actor: User) -> list[Offering]:
+    return [module.offering] if module.shows_offering else []
 
 
 class RegistryModuleResource(Resource):
@@ -65,6 +62,21 @@ class RegistryModuleResource(Resource):
 
     # pytfe fails on a null here.
     left_out_if_null = ("vcs_repo",)
+
+    def loaded(self, rows: list[Any]) -> list[Any]:
+        # Afresh, because a request may have just changed a row's offering.
+        related = Module.objects.select_related("organization", "offering", "git__repository")
+        rows = in_order(rows, related.prefetch_related("versions", "pending_versions", "git__tags"))
+        offerings = [row.offering for row in rows if hasattr(row, "offering")]
+        # Admins also see one that is disabled.
+        shown = self.permitted_among(offerings, Action.VIEW) | self.permitted_among(
+            offerings, Action.ADMINISTER
+        )
+        administered = self.permitted_among(rows, Action.ADMINISTER)
+        for row in rows:
+            row.may_administer = row.pk in administered
+            row.shows_offering = hasattr(row, "offering") and row.offering.pk in shown
+        return rows
 
     def get_publishing_mechanism(self, module: Module) -> str:
         return "git_tag" if sources.source_of(module) else "non_vcs"
@@ -90,9 +102,8 @@ class RegistryModuleResource(Resource):
     def get_no_code(self, module: Module) -> bool:
         return module.offering.enabled if hasattr(module, "offering") else module.awaits_offering
 
-    def get_permissions(self, module: Module) -> dict[str, bool]:
-        may_delete = can(self.actor, Action.ADMINISTER, module)
-        return {"can-delete": may_delete, "can-resync": False, "can-retry": False}
+    def get_permissions(self, module: Any) -> dict[str, bool]:
+        return {"can-delete": module.may_administer, "can-resync": False, "can-retry": False}
 
     def get_updated_at(self, module: Module) -> str:
         moments = [module.created_at, *(version.created_at for version in module.announced())]
@@ -215,10 +226,7 @@ def list_modules(request: Request, org: str) -> QuerySet[Module]:
     found = Module.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
     if providers := listed(request, "filter[provider]"):
         found = found.filter(provider__in=[as_typed(provider).lower() for provider in providers])
-    matching = searched(request, in_this_registry(request, organization, found), "name", "provider")
-    return matching.select_related("organization", "offering", "git__repository").prefetch_related(
-        "versions", "pending_versions", "git__tags"
-    )
+    return searched(request, in_this_registry(request, organization, found), "name", "provider")
 
 
 @operation("Create a module", takes=NewModuleBody, returns=RegistryModuleResource, status=201)

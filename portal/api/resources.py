@@ -98,6 +98,13 @@ class Resource(serializers.Serializer):
         """The same rows, with whatever is cheaper to fetch for all of them at once."""
         return rows
 
+    def permitted_among(self, rows: list[Any], action: Action) -> set[str]:
+        """The ids of those on which the actor may do this, in one query."""
+        if not rows:
+            return set()
+        allowed = type(rows[0]).objects.permitted(self.actor, action).filter(pk__in=[row.pk for row in rows])
+        return set(allowed.order_by().values_list("pk", flat=True))
+
     def to_representation(self, row: Any) -> Document:
         document: Document = {"id": self.identify(row), "type": self.type_name}
         document |= {"attributes": {}, "relationships": {}, "links": self.links(row)}

@@ -1,7 +1,8 @@
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -13,12 +14,23 @@ from portal.api.resources import Link, Resource
 from portal.api.routing import listed, operation, route
 from portal.api.run_resource import AWAITING_OVERRIDE, RunResource
 from portal.api.workspace_resource import workspace_with
-from provisioning.runs.models import DESTROYING, FINISHED, FROM_A_HEALTH_CHECK, RUNNING, Awaits, Run, Status
+from provisioning.runs.models import (
+    DESTROYING,
+    FINISHED,
+    FROM_A_HEALTH_CHECK,
+    RUNNING,
+    UNFINISHED,
+    Awaits,
+    Run,
+    Status,
+)
 
 _FILTERS = [
     *("filter[status]", "filter[status_group]", "filter[source]", "filter[operation]"),
     *("filter[workspace_names]", "search[user]", "search[basic]"),
 ]
+_NEWEST_FIRST = ("-created_at", "-number")
+_MANY_PAGES = 100
 _SAVED = Q(status=Status.PLANNED, save_plan=True, confirmed_by=None)
 _STOPPED = Q(status=Status.PLANNED, awaits=Awaits.OVERRIDE)
 _CHOICES = {
@@ -26,7 +38,7 @@ _CHOICES = {
     | {"planned_and_saved": _SAVED & ~_STOPPED, AWAITING_OVERRIDE: _STOPPED},
     "filter[status_group]": {
         "final": Q(status__in=FINISHED),
-        "non_final": ~Q(status__in=FINISHED),
+        "non_final": Q(status__in=UNFINISHED),
         "discardable": Q(status__in=(Status.PLANNED, Status.PENDING)),
     },
     "filter[operation]": {
@@ -72,11 +84,32 @@ class EventResource(Resource):
         return super().get_fields() | {"actor": Link("users", lambda event, _: event.actor)}
 
 
+@dataclass
+class _History:
+    """Runs of many workspaces, newest first. A database cannot foresee how many an access query allows."""
+
+    runs: QuerySet[Run]
+
+    @cached_property
+    def _count(self) -> int:
+        return self.runs.count()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, page: slice) -> QuerySet[Run]:
+        if self._count < _MANY_PAGES * page.stop:
+            return self.runs[page]
+        # Going back in time until the page is full is quicker than sorting so many.
+        is_listed = Exists(self.runs.filter(pk=OuterRef("pk")))
+        return Run.objects.filter(is_listed).only("pk").order_by(*_NEWEST_FIRST)[page]
+
+
 def _filtered(request: Request, runs: QuerySet[Run]) -> QuerySet[Run]:
     for parameter, choices in _CHOICES.items():
         if wanted := set(listed(request, parameter)):
             runs = runs.filter(
-                Q(Q(pk=None), *(choices[name] for name in wanted & choices.keys()), _connector=Q.OR)
+                Q(Q(pk__in=[]), *(choices[name] for name in wanted & choices.keys()), _connector=Q.OR)
             )
     for parameter, column in (("filter[source]", "source"), ("filter[workspace_names]", "workspace__name")):
         if names := listed(request, parameter):
@@ -85,7 +118,7 @@ def _filtered(request: Request, runs: QuerySet[Run]) -> QuerySet[Run]:
         runs = runs.filter(created_by__email__icontains=user)
     if text := request.query_params.get("search[basic]"):
         runs = runs.filter(Q(pk=text) | Q(message__icontains=text) | Q(created_by__email__icontains=text))
-    return runs.only("pk", "workspace").order_by("-created_at", "-number")
+    return runs.only("pk", "workspace").order_by(*_NEWEST_FIRST)
 
 
 def _of_organization(request: Request, org: str) -> Any:
@@ -99,13 +132,13 @@ def of_workspace(request: Request, pk: str) -> QuerySet[Run]:
 
 
 @operation("List an organization's runs, newest first", returns=RunResource, many=True, filters=_FILTERS)
-def of_organization(request: Request, org: str) -> QuerySet[Run]:
-    return _filtered(request, _of_organization(request, org))
+def of_organization(request: Request, org: str) -> _History:
+    return _History(_filtered(request, _of_organization(request, org)))
 
 
 @operation("List the runs that have not finished, oldest first", returns=RunResource, many=True)
 def unfinished(request: Request, org: str) -> QuerySet[Run]:
-    return _of_organization(request, org).unfinished().order_by("created_at", "pk")
+    return _of_organization(request, org).unfinished().only("pk").order_by("created_at", "pk")
 
 
 @operation("Count the runs that wait and that run", returns=CapacityResource)

@@ -7,12 +7,24 @@ from django.db.models import Exists, OuterRef, QuerySet
 from rest_framework import serializers
 
 from core.roles import Action
-from portal.api.resources import Constant, Link, Resource, in_order, nothing
+from portal.api.resources import Link, Resource, in_order, nothing
+from provisioning.chains.starting import FROM_A_RUN_TRIGGER
 from provisioning.policies.models import SetOutcome
 from provisioning.runs import policy_checks, queue, services
-from provisioning.runs.models import RUNNING, Awaits, Run, Status
+from provisioning.runs.models import (
+    FROM_A_HEALTH_CHECK,
+    FROM_A_ROLLOUT,
+    FROM_A_STACK,
+    FROM_AN_EXPIRY,
+    FROM_GIT,
+    RUNNING,
+    Awaits,
+    Run,
+    Status,
+)
 
 _ACTIONS = (Action.MANAGE, Action.DECIDE, Action.ADMINISTER)
+_UNASKED = (FROM_GIT, FROM_A_RUN_TRIGGER, FROM_A_ROLLOUT, FROM_A_STACK, FROM_AN_EXPIRY, FROM_A_HEALTH_CHECK)
 AWAITING_OVERRIDE = "post_plan_awaiting_decision"
 as_time = serializers.DateTimeField().to_representation
 
@@ -52,7 +64,7 @@ class RunResource(Resource):
     canceled_at = serializers.DateTimeField(source="stop_requested_at", allow_null=True)
     actions = serializers.SerializerMethodField()
     permissions = serializers.SerializerMethodField()
-    trigger_reason = Constant("manual")
+    trigger_reason = serializers.SerializerMethodField()
 
     workspace = Link("workspaces")
     configuration_version = Link("configuration-versions", lambda run, _: run.configuration, keyed=True)
@@ -95,6 +107,9 @@ class RunResource(Resource):
 
     def get_terraform_version(self, run: Run) -> str | None:
         return run.engine.partition("=")[2] or None
+
+    def get_trigger_reason(self, run: Run) -> str:
+        return run.source if run.source in _UNASKED else "manual"
 
     def get_position_in_queue(self, run: Run) -> int:
         is_queued = run.status in (Status.PLAN_QUEUED, Status.APPLY_QUEUED) and run.pk in self._line

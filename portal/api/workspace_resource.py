@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Case, CharField, Exists, OuterRef, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -11,15 +11,16 @@ from core.access import find
 from core.models import User
 from core.roles import Action
 from portal.api.organizations import organization_named
-from portal.api.outputs import current_outputs
+from portal.api.outputs import Output, outputs_for
 from portal.api.resources import Constant, Link, Resource, in_order
 from portal.api.vcs_repo import SourceOf
 from provisioning.chains.sharing import prefetch_shares
 from provisioning.nocode.standing import upgrade_on_offer
 from provisioning.runs.models import Run
 from provisioning.vcs.sources import source_of
-from provisioning.workspaces.models import ExecutionMode, StateVersion, Tag, Workspace
-from provisioning.workspaces.uploads import current_configuration
+from provisioning.workspaces import engines
+from provisioning.workspaces.models import ConfigurationVersion, ExecutionMode, StateVersion, Tag, Workspace
+from provisioning.workspaces.uploads import current_configuration, lasting_uploads
 
 
 def workspace_with(request: Request, pk: str, action: Action = Action.VIEW) -> Workspace:
@@ -53,6 +54,10 @@ def _run(workspace: Any, actor: User) -> Run | None:
 
 def _state(workspace: Any, actor: User) -> StateVersion | None:
     return workspace.current_state() if workspace.may_administer else None
+
+
+def _outputs(workspace: Any, actor: User) -> list[Output]:
+    return outputs_for(workspace.state, is_admin=workspace.may_administer) if workspace.state else []
 
 
 class WorkspaceResource(Resource):
@@ -95,8 +100,10 @@ class WorkspaceResource(Resource):
     locked_by = Link("users")
     current_run = Link("runs", _run, keyed=True)
     current_state_version = Link("state-versions", _state, keyed=True)
-    current_configuration_version = Link("configuration-versions", lambda row, _: current_configuration(row))
-    outputs = Link("workspace-outputs", current_outputs, many=True)
+    current_configuration_version = Link(
+        "configuration-versions", lambda row, _: current_configuration(row), keyed=True
+    )
+    outputs = Link("workspace-outputs", _outputs, many=True)
     tags = Link("tags", lambda row, _: tags_of(row, is_binding=False), many=True)
     tag_bindings = Link("tag-bindings", _bindings, many=True)
     effective_tag_bindings = Link("effective-tag-bindings", _bindings, many=True)
@@ -105,10 +112,12 @@ class WorkspaceResource(Resource):
 
     def loaded(self, rows: list[Any]) -> list[Any]:
         state = StateVersion.objects.filter(workspace=OuterRef("pk"), is_set_aside=False).order_by("-number")
+        newest = ConfigurationVersion.objects.filter(workspace=OuterRef("pk")).order_by("-created_at")
         related = (
             "organization",
             "order__offering__version",
-            "configuration__module_version__module",
+            "order__offering__module",
+            "configuration__module_version",
             "git__repository",
         )
         detailed: QuerySet[Any] = Workspace.objects.select_related(*related).prefetch_related("tags")
@@ -121,11 +130,21 @@ class WorkspaceResource(Resource):
                 current_run_id=of_current_run("pk"),
                 updated_at=Coalesce(of_current_run("status_at"), "created_at"),
                 state_id=Subquery(state.values("pk")[:1]),
-                resource_count=Coalesce(Subquery(state.values("resource_count")[:1]), 0),
+                current_configuration_version_id=Case(
+                    When(is_no_code=True, then="configuration"),
+                    default=Subquery(lasting_uploads().filter(workspace=OuterRef("pk")).values("pk")[:1]),
+                    output_field=CharField(),
+                ),
+                ordered_version=Subquery(newest.values("module_version__version")[:1]),
             ),
         )
         prefetch_shares(self.actor, found)
+        summaries = StateVersion.objects.only("workspace", "outputs", "resource_count")
+        states = summaries.in_bulk([row.state_id for row in found])
         for row in found:
+            row.state, row.resource_count = states.get(row.state_id), 0
+            if row.state:
+                row.state.workspace, row.resource_count = row, row.state.resource_count
             row.current_state_version_id = row.state_id if row.may_administer else None
         return found
 
@@ -136,7 +155,7 @@ class WorkspaceResource(Resource):
         return workspace.execution_mode == ExecutionMode.REMOTE
 
     def get_terraform_version(self, workspace: Workspace) -> str:
-        return workspace.engine.partition("=")[2] or "latest"
+        return engines.version_in(workspace.engine)
 
     def get_speculative_enabled(self, workspace: Workspace) -> bool:
         return source.plans_pull_requests if (source := source_of(workspace)) else True
@@ -153,13 +172,12 @@ class WorkspaceResource(Resource):
     def get_source(self, workspace: Workspace) -> str:
         return "tfe-module" if workspace.is_no_code else "tfe-api"
 
-    def get_source_module_id(self, workspace: Workspace) -> str | None:
+    def get_source_module_id(self, workspace: Any) -> str | None:
         if not workspace.is_no_code:
             return None
-        ordered = workspace.configuration or workspace.configuration_versions.latest("created_at")
-        version = ordered.published
-        module = version.module
-        return f"private/{workspace.organization.name}/{module.name}/{module.provider}/{version.version}"
+        module, applied = workspace.order.offering.module, workspace.configuration
+        version = applied.published.version if applied else workspace.ordered_version
+        return f"private/{workspace.organization.name}/{module.name}/{module.provider}/{version}"
 
     def get_no_code_upgrade_available(self, workspace: Workspace) -> bool:
         return workspace.is_no_code and upgrade_on_offer(workspace) is not None

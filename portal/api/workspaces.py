@@ -84,7 +84,8 @@ class Member(Identifier):
 def list_all(request: Request, org: str) -> QuerySet[Workspace]:
     query, visible = request.query_params, Workspace.objects.permitted(request.user, Action.VIEW)
     found = visible.filter(organization=organization_named(request, org), archived_at=None)
-    found = found.filter(name__icontains=as_typed(query.get("search[name]", "")))
+    if part := as_typed(query.get("search[name]", "")):
+        found = found.filter(name__icontains=part)
     if pattern := query.get("search[wildcard-name]"):
         found = found.filter(_like(pattern))
     if project := query.get("filter[project][id]"):
@@ -93,9 +94,8 @@ def list_all(request: Request, org: str) -> QuerySet[Workspace]:
         found = found.alias(run_status=of_current_run("status")).filter(run_status__in=statuses)
     sort = re.fullmatch(r"(-?)(.*)", query.get("sort", ""), re.DOTALL)
     order = sort[1] + _SORTS[sort[2]] if sort and sort[2] in _SORTS else "name"
-    return (
-        tags.tagged(request, found).alias(run_created_at=of_current_run("created_at")).order_by(order, "pk")
-    )
+    found = tags.tagged(request, found).alias(run_created_at=of_current_run("created_at"))
+    return found.only("pk").order_by(order, "pk")
 
 
 def _like(pattern: str) -> Q:

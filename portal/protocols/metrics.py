@@ -36,7 +36,7 @@ def _gauges() -> Iterator[tuple[str, str, dict[str, float]]]:
     now = timezone.now()
     # Health checks give way to any other run, so they are no reason to add workers.
     requested = Run.objects.exclude(source=FROM_A_HEALTH_CHECK)
-    runs = dict(requested.order_by().values_list("status").annotate(Count("pk")))
+    runs = dict(requested.order_by().values_list("status").annotate(count=Count("*")))
     yield (
         "runs",
         "Runs by status.",

@@ -6,13 +6,14 @@ from typing import Any
 from django import forms
 from django.db.models import Max, QuerySet
 from django.http import QueryDict
+from django.utils.choices import flatten_choices
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from core.models import AuditEvent
 from core.services.audit_log import LONGEST_FILTER, SECRETS, SYSTEM
-from portal.web.forms import Form
+from portal.web.forms import Form, LongMenu
 
 
 def in_words(code: str) -> str:
@@ -30,17 +31,18 @@ def _day(label: Any) -> forms.DateField:
 
 class FilterForm(Form):
     q = _text(gettext_lazy("Containing"), forms.SearchInput)
-    actor = _text(gettext_lazy("Person"), forms.Select)
+    actor = _text(gettext_lazy("Person"), LongMenu)
     action = _text(gettext_lazy("Kind of action"), forms.Select)
-    project = _text(gettext_lazy("Project"), forms.Select)
+    project = _text(gettext_lazy("Project"), LongMenu)
     workspace = _text(gettext_lazy("Workspace name"))
     first_day = _day(gettext_lazy("From (UTC)"))
     last_day = _day(gettext_lazy("Until (UTC)"))
 
     def __init__(self, query: QueryDict, events: QuerySet[AuditEvent]) -> None:
         super().__init__(query)
-        people = {event.actor_id: _person(event) for event in _newest_for_each(events, "actor")}
-        projects = {event.project_id: event.project_name for event in _newest_for_each(events, "project_id")}
+        newest = _newest_for_each(events, "actor").only("actor", "actor_name", "actor_email")
+        people = {event.actor_id: _person(event) for event in newest}
+        projects = dict(_newest_for_each(events, "project_id").values_list("project_id", "project_name"))
         self._offer("actor", _("Anyone"), [*_by_label(people), (SYSTEM, "Formwork")])
         self._offer("project", _("All projects"), _by_label(projects))
         self._offer(
@@ -51,8 +53,7 @@ class FilterForm(Form):
         """A link may filter by something that no event has, and the menu must still say so."""
         widget, given = self.fields[name].widget, self.data.get(name, "")
         widget.choices = [("", everything), *choices]
-        options = (option for group in widget.optgroups(name, [given]) for option in group[1])
-        if not any(option["selected"] for option in options):
+        if given not in dict(flatten_choices(widget.choices)):
             widget.choices = [*widget.choices, (given, given)]
 
     def clean(self) -> None:
@@ -63,7 +64,7 @@ class FilterForm(Form):
 
 def _newest_for_each(events: QuerySet[AuditEvent], column: str) -> QuerySet[AuditEvent]:
     newest = events.order_by().values(column).annotate(newest=Max("pk")).values("newest")
-    return AuditEvent.objects.filter(pk__in=newest).defer("detail", "words")
+    return AuditEvent.objects.filter(pk__in=newest)
 
 
 def _person(event: AuditEvent) -> str:

@@ -1,12 +1,16 @@
 """The base of every hand-written form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from html import escape
 from typing import Any
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
+from django.forms.utils import flatatt
 from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import Truncator
 
 from core.errors import Refused
@@ -38,6 +42,26 @@ class Form(forms.Form):
     def choose_from(self, **querysets: Any) -> None:
         for name, queryset in querysets.items():
             self.fields[name].queryset = queryset  # type: ignore[attr-defined]
+
+
+def options(choices: Iterable[tuple[str, Any]], chosen: str | None) -> SafeString:
+    """For menus of hundreds, where a template would take longer than the rest of the page."""
+    return mark_safe(
+        "".join(
+            f'<option value="{escape(value)}"{" selected" * (value == chosen)}>{escape(str(label))}</option>'
+            for value, label in choices
+        )
+    )
+
+
+class LongMenu(forms.Select):
+    """Without groups."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        attributes = flatatt(self.build_attrs(self.attrs, attrs))
+        return format_html(
+            '<select name="{}"{}>{}</select>', name, attributes, options(self.choices, value or "")
+        )
 
 
 def posted(request: HttpRequest) -> Any:

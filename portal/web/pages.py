@@ -4,6 +4,7 @@ import zlib
 from typing import Any
 
 from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
@@ -32,6 +33,14 @@ def organization_named(request: Request, name: str, action: Action = Action.VIEW
 
 def paged(request: HttpRequest, rows: Any, size: int = 30) -> Page[Any]:
     return Paginator(rows, size).get_page(request.GET.get("page"))
+
+
+def paged_in_detail(request: HttpRequest, ids: Any, detailed: QuerySet[Any]) -> Page[Any]:
+    """For a long list: it is counted and sorted without the joins that only the shown rows need."""
+    shown = paged(request, ids)
+    found = detailed.in_bulk(list(shown))
+    shown.object_list = [found[pk] for pk in shown if pk in found]
+    return shown
 
 
 def moment_of(*news: object) -> str:

@@ -7,6 +7,7 @@ from core.models import Organization
 from core.roles import Action
 from portal.web.pages import Request
 from provisioning.health.conditions import CONDITIONS, Condition
+from provisioning.nocode.models import Offering, Order
 from provisioning.workspaces.models import Workspace
 
 
@@ -28,5 +29,7 @@ def matching(request: Request, organization: Organization) -> QuerySet[Workspace
         # The page of their order shows them.
         listed = listed.filter(part_of=None)
     for word in as_typed(request.GET.get("q", "")).split()[:20]:
-        listed = listed.filter(Q(name__icontains=word) | Q(order__offering__title__icontains=word))
+        # A join would look up every workspace's title.
+        titled = Order.objects.filter(offering__in=Offering.objects.filter(title__icontains=word))
+        listed = listed.filter(Q(name__icontains=word) | Q(pk__in=titled.values("workspace")))
     return listed.order_by("-created_at")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -30,8 +30,10 @@ _LOOK_AGAIN = timedelta(minutes=5)
 def due() -> QuerySet[Workspace]:
     now = timezone.now()
     near = Workspace.objects.filter(archived_at=None, expires_at__lte=now + WEEK)
-    resting = Countdown.objects.filter(look_at__gt=now, ends_at=F("workspace__expires_at"))
-    return near.exclude(pk__in=resting.values("workspace")).order_by("expires_at")
+    resting = Countdown.objects.filter(
+        workspace=OuterRef("pk"), look_at__gt=now, ends_at=OuterRef("expires_at")
+    )
+    return near.exclude(Exists(resting)).order_by("expires_at")
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ from django.db.models import Q
 from core.models import Record, User
 from core.roles import Action
 from provisioning.runs.models import Run
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import Workspace, workspace_permits
 
 
 class RunTriggerQuerySet(models.QuerySet["RunTrigger"]):
@@ -17,10 +17,11 @@ class RunTriggerQuerySet(models.QuerySet["RunTrigger"]):
 
     def permitted(self, actor: User, action: Action) -> Self:
         """It belongs to the workspace that it starts. The source's admins may see what they set off."""
-        administered = Workspace.objects.permitted(actor, Action.ADMINISTER)
-        allowed = Q(workspace__in=administered)
+        allowed = workspace_permits(actor, Action.ADMINISTER)
         if action is Action.VIEW:
-            allowed |= Q(source__in=administered, workspace__in=Workspace.objects.permitted(actor, action))
+            allowed |= workspace_permits(actor, Action.ADMINISTER, "source__") & workspace_permits(
+                actor, action
+            )
         return self.live().filter(allowed)
 
 
@@ -59,7 +60,7 @@ class OutputShareQuerySet(models.QuerySet["OutputShare"]):
         return self.filter(workspace__archived_at=None, consumer__archived_at=None)
 
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.live().filter(workspace__in=Workspace.objects.permitted(actor, Action.ADMINISTER))
+        return self.live().filter(workspace_permits(actor, Action.ADMINISTER))
 
 
 class OutputShare(Record):

@@ -16,14 +16,14 @@ from core.roles import Action
 from provisioning.chains.links import others_seen_by
 from provisioning.chains.models import OutputShare
 from provisioning.workspaces import signals
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import Workspace, workspace_permits
 from provisioning.workspaces.services import require_live, take_turn
 
 
 def shares_seen_by(actor: User) -> QuerySet[OutputShare]:
     """Those whose consumer she may read in full."""
-    visible = Workspace.objects.permitted(actor, Action.VIEW)
-    return OutputShare.objects.permitted(actor, Action.VIEW).filter(consumer__in=visible)
+    is_visible = workspace_permits(actor, Action.VIEW, "consumer__")
+    return OutputShare.objects.permitted(actor, Action.VIEW).filter(is_visible)
 
 
 def prefetch_shares(actor: User, workspaces: list[Workspace]) -> None:

@@ -6,7 +6,7 @@ from django.db import models
 from core.encryption import EncryptedBytesField, EncryptedJSONField
 from core.models import Organization, Record, User
 from core.roles import Action
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import Workspace, workspace_permits
 
 USUAL_HOURS, MOST_HOURS = 24, 720
 
@@ -35,7 +35,7 @@ class Watch(models.Model):
 
 class AssessmentQuerySet(models.QuerySet["Assessment"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+        return self.filter(workspace_permits(actor, action))
 
 
 class Assessment(Record):

@@ -89,6 +89,11 @@ def inbox(actor: User, organization: Organization) -> QuerySet[Run]:
     )
 
 
+def inbox_ids(actor: User, organization: Organization) -> list[str]:
+    """For paging. To count and then fetch would match every waiting plan against her rules twice."""
+    return list(inbox(actor, organization).values_list("pk", flat=True))
+
+
 @transaction.atomic
 def approve(actor: User, run: Run, comment: str = "") -> None:
     run = fresh_for(actor, Action.APPROVE, run)

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from core.models import AdministeredQuerySet, Organization, Project, Record, Team, User
 from core.roles import Action
-from provisioning.workspaces.models import Workspace
+from provisioning.workspaces.models import workspace_permits
 from registry.models import Module
 
 COMMENT_LENGTH = 2000
@@ -90,7 +90,7 @@ class HelpRequestQuerySet(models.QuerySet["HelpRequest"]):
         administered = Organization.objects.permitted(actor, Action.ADMINISTER)
         allowed = Q(team__in=actor.teams.all()) | Q(run__workspace__organization__in=administered)
         if action is Action.VIEW:
-            allowed |= Q(run__workspace__in=Workspace.objects.permitted(actor, action))
+            allowed |= workspace_permits(actor, action, "run__workspace__")
         return self.filter(allowed)
 
 

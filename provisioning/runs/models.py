@@ -11,7 +11,7 @@ from core.roles import Action
 from engine.masking import Masker
 from provisioning.policies.models import SetOutcome
 from provisioning.runs.guard_models import ON_COST, ON_LOSS, ApprovalRule, HelpRequest, When, money_field
-from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace
+from provisioning.workspaces.models import ConfigurationVersion, StateVersion, Workspace, workspace_permits
 from registry.models import ModuleVersion
 
 
@@ -124,12 +124,12 @@ class RunQuerySet(models.QuerySet["Run"]):
             )
         if action is Action.REVIEW:
             helped = HelpRequest.objects.filter(team__in=actor.teams.all()).values("run")
-            visible = Q(workspace__in=Workspace.objects.permitted(actor, Action.VIEW))
+            visible = workspace_permits(actor, Action.VIEW)
             visible |= Q(pk__in=SetOutcome.objects.permitted(actor, Action.OVERRIDE).values("run_id"))
             return self.filter(
                 visible if actor.is_service_account else visible | _put_before(actor) | Q(pk__in=helped)
             )
-        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+        return self.filter(workspace_permits(actor, action))
 
     def unfinished(self) -> Self:
         """Without health checks, which nothing waits for."""
@@ -234,7 +234,12 @@ class Run(Record):
     objects = RunQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=["status", "status_at"])]
+        indexes = [
+            # `source` is there so that counts without health checks read no rows.
+            models.Index(fields=["status", "status_at", "source"], name="runs_by_status"),
+            models.Index(fields=["workspace", "source"], name="runs_by_workspace"),
+            models.Index(fields=["created_at", "number"], name="runs_by_time"),
+        ]
         constraints = [
             models.UniqueConstraint(fields=["workspace", "number"], name="run_number"),
             models.UniqueConstraint(fields=["created_by", "request_key"], name="run_request_key"),
@@ -360,7 +365,7 @@ class Outcome(models.TextChoices):
 
 class StrayQuerySet(models.QuerySet["Stray"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.filter(run__in=Run.objects.permitted(actor, Action.ADMINISTER))
+        return self.filter(workspace_permits(actor, Action.ADMINISTER, "run__workspace__"))
 
 
 class Stray(Record):

@@ -31,12 +31,23 @@ class Rank(models.IntegerChoices):
     ORGANIZATION_ADMIN = 2
 
 
+def workspace_permits(actor: User, action: Action, path: str = "workspace__") -> Q:
+    """For rows that lead to a workspace by `path`.
+
+    As a subquery, SQLite would list every workspace of hers in order to answer for one row.
+    """
+    on_every, on_own = roles_for(action, ON_EVERY_WORKSPACE), roles_for(action, ON_OWN_WORKSPACES)
+    everywhere = Q((f"{path}project__in", projects_with_role(actor, *on_every)))
+    if not on_own:
+        return everywhere
+    # Outside the "or", so that an index can narrow the search to her projects.
+    anywhere = Q((f"{path}project__in", projects_with_role(actor, *on_every, *on_own)))
+    return anywhere & (everywhere | Q((f"{path}owner", actor)) | Q((f"{path}team__in", _teams_of(actor))))
+
+
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        everywhere = projects_with_role(actor, *roles_for(action, ON_EVERY_WORKSPACE))
-        where_own = projects_with_role(actor, *roles_for(action, ON_OWN_WORKSPACES))
-        own = Q(owner=actor) | Q(team__in=_teams_of(actor))
-        return self.filter(Q(project__in=everywhere) | (Q(project__in=where_own) & own))
+        return self.filter(workspace_permits(actor, action, path=""))
 
 
 @compiled_once
@@ -72,7 +83,7 @@ class Workspace(Record):
     is_no_code = models.BooleanField(default=True)
     # It runs one component of a stack, which alone changes and deletes it. For an order, `part_of` is that.
     is_component = models.BooleanField(default=False)
-    part_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="parts")
+    part_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="parts", db_index=False)
     execution_mode = models.CharField(max_length=10, choices=ExecutionMode.choices, default="remote")
     working_directory = models.CharField(max_length=255, blank=True)
     allow_destroy_plan = models.BooleanField(default=True)
@@ -84,6 +95,25 @@ class Workspace(Record):
     objects = WorkspaceQuerySet.as_manager()
 
     class Meta:
+        indexes = [
+            # All that lists filter, search and sort by, so that they read only the rows that they show.
+            models.Index(
+                fields=[
+                    "project",
+                    "archived_at",
+                    "created_at",
+                    "organization",
+                    "part_of",
+                    "owner",
+                    "team",
+                    "name",
+                    "id",
+                ],
+                name="listed_workspaces",
+            ),
+            # With the nulls in it, SQLite would use it to find the workspaces that are no part.
+            models.Index(fields=["part_of"], condition=Q(part_of__isnull=False), name="parts_of_orders"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 "organization", Lower("name"), condition=Q(archived_at=None), name="workspace_name"
@@ -133,7 +163,7 @@ class UploadStatus(models.TextChoices):
 
 class ConfigurationVersionQuerySet(models.QuerySet["ConfigurationVersion"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        return self.filter(workspace__in=Workspace.objects.permitted(actor, action))
+        return self.filter(workspace_permits(actor, action))
 
 
 class ConfigurationVersion(Record):
@@ -232,8 +262,7 @@ class EngineVersion(Record):
 
 class StateVersionQuerySet(models.QuerySet["StateVersion"]):
     def permitted(self, actor: User, action: Action) -> Self:
-        administered = Workspace.objects.permitted(actor, Action.ADMINISTER)
-        return self.filter(workspace__in=administered).defer("content")
+        return self.filter(workspace_permits(actor, Action.ADMINISTER)).defer("content")
 
 
 class StateVersion(Record):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.db.models import F, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from core import audit
@@ -111,11 +112,15 @@ def current_configuration(workspace: Workspace) -> ConfigurationVersion | None:
     """The newest upload that is meant to be applied, or a saved plan's once that has been."""
     if workspace.is_no_code:
         return workspace.configuration
-    uploaded = workspace.configuration_versions.filter(status=UploadStatus.UPLOADED)
-    lasting = uploaded.filter(speculative=False, provisional=False) | uploaded.filter(
-        pk=workspace.configuration_id or ""
+    return lasting_uploads().filter(workspace=workspace).first()
+
+
+def lasting_uploads() -> QuerySet[ConfigurationVersion]:
+    """Newest first."""
+    is_lasting = Q(speculative=False, provisional=False) | Q(workspace__configuration=F("pk"))
+    return ConfigurationVersion.objects.filter(is_lasting, status=UploadStatus.UPLOADED).order_by(
+        "-created_at"
     )
-    return lasting.order_by("-created_at").first()
 
 
 def is_same_place(commit: dict[str, Any], other: dict[str, Any]) -> bool:

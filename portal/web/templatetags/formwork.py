@@ -18,7 +18,7 @@ from core.subqueries import compiled_once
 from engine import sandbox, values
 from portal.web import markup, statuses
 from portal.web.answers.fragments import questions_html
-from portal.web.forms import summary_of
+from portal.web.forms import options, summary_of
 from provisioning.nocode.labels import label_for
 from provisioning.nocode.models import Offering
 from provisioning.policies.models import PolicySet
@@ -33,6 +33,7 @@ register.filter("label_for", label_for)
 register.filter("as_text", values.as_text)
 register.filter("run_badge", statuses.run_badge)
 register.filter("questions", questions_html)
+register.simple_tag(options)
 
 
 @register.simple_tag

@@ -19,7 +19,7 @@ from core.models import Organization, Project
 from core.roles import Action
 from portal.web.amounts import AmountField, WholeNumberField
 from portal.web.forms import Form, posted, row_field, text_area
-from portal.web.pages import Request, organization_named, page, paged
+from portal.web.pages import Request, organization_named, page, paged_in_detail
 from provisioning.allowances.prices import currency_of
 from provisioning.nocode import support
 from provisioning.nocode.models import Offering
@@ -82,21 +82,23 @@ class HarmlessForm(Form):
 def inbox(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org)
     related = ("workspace__project", "workspace__order__offering", "created_by")
-    plans = approving.inbox(request.user, organization).select_related(*related)
-    counted = plans.annotate(
+    counted = Run.objects.select_related(*related).annotate(
         total=Count("changes", distinct=True),
         losing=Count("changes", filter=Q(changes__action__in=LOSING), distinct=True),
     )
+    stopped = policy_decisions.awaiting_override(request.user, organization)
     asked = support.open_requests(request.user, organization).select_related("asked_by", "run__workspace")
     return page(
         request,
         "approvals/inbox.html",
         organization,
-        plans=paged(request, counted.defer("answers", "environment", "secrets", "errors")),
+        plans=paged_in_detail(
+            request,
+            approving.inbox_ids(request.user, organization),
+            counted.defer("answers", "environment", "secrets", "errors"),
+        ),
         help_requests=asked[:100],
-        overrides=policy_decisions.awaiting_override(request.user, organization).select_related(*related)[
-            :100
-        ],
+        overrides=stopped.prefetch_related(*related)[:100],
     )
 
 

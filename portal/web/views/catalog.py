@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from django.http import HttpResponse
@@ -40,12 +41,15 @@ def catalog(request: Request, org: str) -> HttpResponse:
 
 def _has_all(item: Mapping[str, Any], words: list[str]) -> bool:
     # Not in SQL: SQLite ignores case only in ASCII, and no database ignores character width.
-    text = _folded(" ".join(item[place] for place in _SEARCHED))
+    text = _folded_once(" ".join(item[place] for place in _SEARCHED)) if words else ""
     return all(word in text for word in words)
 
 
 def _folded(text: str) -> str:
     return as_typed(text).casefold().translate(_KATAKANA_AS_HIRAGANA)
+
+
+_folded_once = lru_cache(maxsize=4096)(_folded)
 
 
 def item(request: Request, pk: str) -> HttpResponse:

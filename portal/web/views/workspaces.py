@@ -23,7 +23,7 @@ from portal.web.engine_field import engine_field
 from portal.web.forms import Form, posted, row_field
 from portal.web.health_summary import health_of
 from portal.web.outputs import results_of, text_to_copy
-from portal.web.pages import Request, organization_named, page, paged
+from portal.web.pages import Request, organization_named, page, paged, paged_in_detail
 from portal.web.stack_standing import parts_of_order
 from portal.web.statuses import leading_runs, workspace_badge
 from portal.web.views.ordering import APPLY_METHODS
@@ -31,7 +31,7 @@ from portal.web.workspace_filters import condition_in, matching
 from provisioning.health import bulk, conditions
 from provisioning.nocode import requests, standing
 from provisioning.runs import services as runs
-from provisioning.runs.models import FROM_A_HEALTH_CHECK, Purpose, Run
+from provisioning.runs.models import FROM_A_HEALTH_CHECK, Run
 from provisioning.stacks.models import Stack
 from provisioning.workspaces import services
 from provisioning.workspaces.models import Workspace
@@ -77,7 +77,13 @@ def workspaces(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org)
     listed, condition = matching(request, organization), condition_in(request)
     related = ("project", "owner", "team", "order__offering__version", "configuration__module_version")
-    shown = paged(request, conditions.marked(listed).select_related(*related))
+    detailed = conditions.marked(Workspace.objects.select_related(*related))
+    shown = paged_in_detail(
+        request,
+        listed.values_list("pk", flat=True),
+        detailed.defer("order__offering__variables", "order__offering__misfits"),
+    )
+    projects = Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
     leading = leading_runs(shown)
     stacks = Stack.objects.permitted(request.user, Action.VIEW)
     is_engineer = conditions.administers_in(request.user, organization)
@@ -94,7 +100,7 @@ def workspaces(request: Request, org: str) -> HttpResponse:
             )
             for item in shown
         ],
-        projects=Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization),
+        projects=projects.values_list("pk", "name"),
         conditions=conditions.CONDITIONS.values(),
         condition=condition,
         is_engineer=is_engineer,
@@ -121,7 +127,7 @@ def workspace(request: Request, pk: str) -> HttpResponse:
         block = _cloud_block(request, workspace)
         return workspace_page(request, "workspaces/ordinary.html", workspace, cloud_block=block, **shown)
     applied = standing.applied_run(workspace)
-    newest = _history(workspace).in_turn().exclude(purpose=Purpose.IMPORT)[0]
+    newest = _history(workspace).requests()[0]
     answered = applied or standing.basis_run(workspace)
     return workspace_page(
         request,

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+from provisioning.workspaces.planner import note_that_organizations_are_large
+
+
+class WorkspacesConfig(AppConfig):
+    name = "provisioning.workspaces"
+
+    def ready(self) -> None:
+        post_migrate.connect(note_that_organizations_are_large, sender=self)
