@@ -1,6 +1,5 @@
 """HCP Terraform's audit trail, which is plain JSON and not JSON:API."""
 
-import math
 import uuid
 from typing import Any
 
@@ -15,7 +14,7 @@ from core.roles import Action
 from core.services.audit_log import LONGEST_FILTER, Filters, search
 from portal import downloads
 from portal.api.organizations import organization_named
-from portal.api.paging import NUMBER, SIZE, whole_number
+from portal.api.paging import NUMBER, SIZE, page_of
 from portal.api.routing import operation, route
 
 _PAGE_SIZE = 1000
@@ -71,21 +70,8 @@ def _described(event: AuditEvent) -> dict[str, Any]:
 
 def _trail(request: Request, organization: Organization) -> JsonResponse:
     events = search(request.user, organization, _filters(request)).defer("words")
-    number, size = (
-        whole_number(request, NUMBER) or 1,
-        min(whole_number(request, SIZE) or _PAGE_SIZE, _PAGE_SIZE),
-    )
-    count = events.count()
-    last = max(math.ceil(count / size), 1)
-    pagination = {
-        "current_page": number,
-        "page_size": size,
-        "prev_page": number - 1 or None,
-        "next_page": number + 1 if number < last else None,
-        "total_pages": last,
-        "total_count": count,
-    }
-    page = events[(number - 1) * size : number * size]
+    page, about = page_of(request, events, usual=_PAGE_SIZE, largest=_PAGE_SIZE)
+    pagination = {name.replace("-", "_"): value for name, value in about["meta"]["pagination"].items()}
     return JsonResponse({"data": [_described(event) for event in page], "pagination": pagination})
 
 

@@ -55,6 +55,10 @@ def test_only_a_successful_apply_starts_a_run_and_only_one(cast, network, app):
     [run] = triggered(app)
     assert run.message == "Run trigger: “network” was applied in its run #4."
     assert (run.auto_apply, str(run.created_by)) == (True, "Formwork")
+    reasons = [
+        Api(cast.owner).get(f"runs/{one.pk}")["attributes"]["trigger-reason"] for one in (source_run, run)
+    ]
+    assert reasons == ["manual", "tfe-run-trigger"]
     through(run, Status.PLANNING)
     assert (triggered(app), triggered(latecomer)) == ([run], [])
     event = cast.organization.audit_events.get(action="run_trigger.start")

@@ -43,8 +43,9 @@ def test_only_a_push_that_touches_its_paths_runs_and_a_newer_one_supersedes_one_
         "Add <b>a</b> disk",
         first,
     )
+    told = Api(cast.owner).send("GET", f"runs/{run.pk}?include=configuration_version").json()
     assert (
-        Api(cast.owner).get(f"configuration-versions/{run.configuration_id}")["attributes"]["source"] == "git"
+        told["data"]["attributes"]["trigger-reason"] == told["included"][0]["attributes"]["source"] == "git"
     )
     planned(run)
     repo.commit({"network/main.tf": DISK, "modules/README.md": ""})
