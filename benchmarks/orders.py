@@ -21,7 +21,7 @@ from tests.support.visitor import Visitor  # noqa: E402
 
 WORKERS = 2
 # Long enough for the portal to let go of whatever it keeps warm only while it is busy.
-PAUSE_SECONDS = 6
+PAUSE_SECONDS = 7
 _READY_AT = """
 from provisioning.runs.models import Run
 assert not Run.objects.filter(status="errored").exists(), "An order failed."

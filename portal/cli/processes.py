@@ -43,6 +43,7 @@ def load_the_code() -> None:
     reverse("home")
     parse_expression("0")
     app.connection_for_write().get_transport_cls()
+    gc.collect()
     gc.freeze()
     # Collecting is cheap from here on, and waiting garbage would take up memory in every process.
     gc.set_threshold(5000)

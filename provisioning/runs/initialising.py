@@ -1,17 +1,14 @@
 """`init` for a published module: with the providers of its first run, and no more often than needed."""
 
-from collections.abc import Hashable
-
+from django.conf import settings
+from django.core.cache.backends.filebased import FileBasedCache
 from django.db import transaction
+from django.utils.crypto import salted_hmac
 
 from engine.preparation import Preparation
 from engine.root_module import RootModule
 from engine.state import providers_in
 from provisioning.runs.models import Run
-
-_MOST_KEPT = 32
-# They last as long as the supervisor.
-_preparations: dict[Hashable, Preparation] = {}
 
 
 def init_published(module: RootModule, run: Run) -> None:
@@ -19,7 +16,8 @@ def init_published(module: RootModule, run: Run) -> None:
     locks, kind = run.configuration.published.provider_locks, module.engine.program.kind
     lock = locks.filter(engine_kind=kind).first()
     key = lock and _all_that_init_reads(module, run, lock.versions)
-    if key in _preparations and module.init_like(_preparations[key]):
+    kept = FileBasedCache(str(settings.DATA_DIR / "prepared"), {"TIMEOUT": None})
+    if key and (found := kept.get(key)) and module.init_like(Preparation(**found)):
         return
     module.lock_providers(lock.versions if lock else {})
     module.init(fetch_modules=True)
@@ -33,17 +31,17 @@ def init_published(module: RootModule, run: Run) -> None:
         if not chosen.items() <= lock.versions.items():
             init_published(module, run)
     elif preparation := module.preparation():
-        if len(_preparations) >= _MOST_KEPT:
-            del _preparations[next(iter(_preparations))]
-        _preparations[key] = preparation
+        kept.set(key, vars(preparation))
 
 
-def _all_that_init_reads(module: RootModule, run: Run, locked: dict[str, str]) -> Hashable:
+def _all_that_init_reads(module: RootModule, run: Run, locked: dict[str, str]) -> str:
     engine, configuration = module.engine, run.configuration
     # OpenTofu lets a module's source depend on a variable.
     variables = {name: engine.variables.get(f"TF_VAR_{name}") for name in configuration.schema.inputs}
     # A provider that the module has dropped is still needed to remove its resources.
     state = run.workspace.current_state()
     in_state = providers_in(bytes(state.content)) if state else frozenset()
-    own = configuration.module_version_id, configuration.provider_blocks, in_state
-    return *own, engine.program, engine.mirror, frozenset(locked.items()), frozenset(variables.items())
+    own = configuration.module_version_id, configuration.provider_blocks, sorted(in_state)
+    everything = own, engine.program, engine.mirror, sorted(locked.items()), variables
+    # It names a file, and a variable may be a secret.
+    return salted_hmac(__name__, ascii(everything), algorithm="sha256").hexdigest()

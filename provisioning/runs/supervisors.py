@@ -14,8 +14,9 @@ from django.db import close_old_connections, connections
 
 logger = logging.getLogger(__name__)
 _OPEN_FILES = 4096
-# A fresh fork spends longer on copying pages than on a small phase, so it waits for the next one.
-# It retires in time to give back the memory that a large plan or state has taken.
+# A fresh fork spends longer on copying pages than on a small phase, so it stays while work keeps coming.
+_IDLE_SECONDS = 5
+# It also retires to give back the memory that a large plan or state has taken.
 _MOST_TURNS = 200
 _MOST_GROWTH_KILOBYTES = 50_000
 
@@ -34,7 +35,7 @@ class Slot:
             self._ask(*self._supervisor)
 
     def _ask(self, pid: int, pipe: Connection) -> bool:
-        """False if the supervisor has died."""
+        """False if the supervisor has gone without an answer."""
         stays = None
         with suppress(EOFError, OSError):
             pipe.send("work")
@@ -73,7 +74,7 @@ def _supervise(work: Callable[[], None], pipe: Connection) -> NoReturn:
         most_memory, turns = _peak_memory() + _MOST_GROWTH_KILOBYTES, 0
         # The pipe ends when the worker has gone.
         with suppress(EOFError, ConnectionError):
-            while pipe.recv():
+            while pipe.poll(_IDLE_SECONDS) and pipe.recv():
                 close_old_connections()
                 work()
                 turns += 1
