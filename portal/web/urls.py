@@ -1,7 +1,5 @@
 """Each area lists its own routes, at the end of its module."""
 
-from django.urls import path
-
 from portal.web.views import (
     accounts,
     approvals,
@@ -47,6 +45,7 @@ urlpatterns = [
     *accounts.routes,
     *approvals.routes,
     *audit.routes,
+    *catalog.routes,
     *chains.routes,
     *channels.routes,
     *costs.routes,
@@ -60,6 +59,7 @@ urlpatterns = [
     *lifetimes.routes,
     *notifications.routes,
     *offerings.routes,
+    *ordering.routes,
     *people.routes,
     *policies.routes,
     *projects.routes,
@@ -80,10 +80,4 @@ urlpatterns = [
     *variable_sets.routes,
     *variables.routes,
     *workspaces.routes,
-    path("app/<org>/catalog/", catalog.catalog, name="catalog"),
-    path("catalog/<pk>/", catalog.item, name="catalog_item"),
-    path("catalog/<pk>/order/", ordering.order, name="order"),
-    path("workspaces/<pk>/change/", ordering.change, name="change_workspace"),
-    path("workspaces/<pk>/upgrade/", ordering.upgrade, name="upgrade_workspace"),
-    path("runs/<pk>/edit/", ordering.edit_and_retry, name="edit_and_retry"),
 ]

@@ -3,6 +3,7 @@ from functools import lru_cache
 from typing import Any
 
 from django.http import HttpResponse
+from django.urls import path
 
 from core.access import can, find
 from core.identifiers import as_typed
@@ -71,3 +72,9 @@ def item(request: Request, pk: str) -> HttpResponse:
         can_order=can(request.user, Action.ORDER, offering),
         is_admin=can(request.user, Action.ADMINISTER, offering),
     )
+
+
+routes = [
+    path("app/<org>/catalog/", catalog, name="catalog"),
+    path("catalog/<pk>/", item, name="catalog_item"),
+]

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import path
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
@@ -230,3 +231,11 @@ def _questions_to_ask_again(questionnaire: Questionnaire) -> tuple[set[str], dic
         if name not in questionnaire.known_inputs or item.input.ephemeral
     }
     return new | faults.keys(), {name: message for name, message in faults.items() if name in held}
+
+
+routes = [
+    path("catalog/<pk>/order/", order, name="order"),
+    path("workspaces/<pk>/change/", change, name="change_workspace"),
+    path("workspaces/<pk>/upgrade/", upgrade, name="upgrade_workspace"),
+    path("runs/<pk>/edit/", edit_and_retry, name="edit_and_retry"),
+]
