@@ -3,6 +3,7 @@ from functools import cached_property
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.lookups import Exact
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -12,7 +13,7 @@ from core.roles import Action
 from portal.api.organizations import organization_named
 from portal.api.resources import Link, Resource
 from portal.api.routing import listed, operation, route
-from portal.api.run_resource import AWAITING_OVERRIDE, RunResource
+from portal.api.run_resource import AWAITING_OVERRIDE, SAVED, SHOWN_STATUS, RunResource
 from portal.api.workspace_resource import workspace_with
 from provisioning.runs.models import (
     DESTROYING,
@@ -20,7 +21,6 @@ from provisioning.runs.models import (
     FROM_A_HEALTH_CHECK,
     RUNNING,
     UNFINISHED,
-    Awaits,
     Run,
     Status,
 )
@@ -31,11 +31,10 @@ _FILTERS = [
 ]
 _NEWEST_FIRST = ("-created_at", "-number")
 _MANY_PAGES = 100
-_SAVED = Q(status=Status.PLANNED, save_plan=True, confirmed_by=None)
-_STOPPED = Q(status=Status.PLANNED, awaits=Awaits.OVERRIDE)
-_CHOICES = {
-    "filter[status]": {status: Q(status=status) & ~_SAVED & ~_STOPPED for status in Status.values}
-    | {"planned_and_saved": _SAVED & ~_STOPPED, AWAITING_OVERRIDE: _STOPPED},
+_PLANNED = (Status.PLANNED, SAVED, AWAITING_OVERRIDE)
+_CHOICES: dict[str, dict[str, Q]] = {
+    "filter[status]": {status: Q(status=status) for status in Status.values}
+    | {name: Q(Exact(SHOWN_STATUS, name), status=Status.PLANNED) for name in _PLANNED},
     "filter[status_group]": {
         "final": Q(status__in=FINISHED),
         "non_final": Q(status__in=UNFINISHED),

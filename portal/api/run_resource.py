@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 from rest_framework import serializers
 
 from core.roles import Action
@@ -25,14 +25,20 @@ from provisioning.runs.models import (
 
 _ACTIONS = (Action.MANAGE, Action.DECIDE, Action.ADMINISTER)
 _UNASKED = (FROM_GIT, FROM_A_RUN_TRIGGER, FROM_A_ROLLOUT, FROM_A_STACK, FROM_AN_EXPIRY, FROM_A_HEALTH_CHECK)
-AWAITING_OVERRIDE = "post_plan_awaiting_decision"
+AWAITING_OVERRIDE, SAVED = "post_plan_awaiting_decision", "planned_and_saved"
+# `status_of`, for a query.
+SHOWN_STATUS = Case(
+    When(status=Status.PLANNED, awaits=Awaits.OVERRIDE, then=Value(AWAITING_OVERRIDE)),
+    When(status=Status.PLANNED, save_plan=True, confirmed_by=None, then=Value(SAVED)),
+    default="status",
+)
 as_time = serializers.DateTimeField().to_representation
 
 
 def status_of(run: Run) -> str:
     if run.status == Status.PLANNED and run.awaits == Awaits.OVERRIDE:
         return AWAITING_OVERRIDE
-    return "planned_and_saved" if run.is_saved_plan else run.status
+    return SAVED if run.is_saved_plan else run.status
 
 
 def with_policy_stages(runs: list[Run]) -> list[Run]:

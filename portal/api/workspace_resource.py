@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Case, CharField, Exists, OuterRef, QuerySet, Subquery, When
+from django.db.models import Case, CharField, Exists, Expression, OuterRef, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -33,11 +33,11 @@ def workspace_named(request: Request, org: str, name: str, action: Action = Acti
     return find(Workspace, request.user, action, archived_at=None, **lookup)
 
 
-def of_current_run(column: str) -> Coalesce:
+def of_current_run(column: str | Expression) -> Coalesce:
     """For a query of workspaces: the run whose turn it is, or else the last that had one."""
     own = Run.objects.in_turn().filter(workspace=OuterRef("pk"))
     candidates = (own.unfinished().order_by("number"), own.order_by("-number"))
-    return Coalesce(*(Subquery(runs.values(column)[:1]) for runs in candidates))
+    return Coalesce(*(Subquery(runs.values_list(column)[:1]) for runs in candidates))
 
 
 def tags_of(workspace: Workspace, *, is_binding: bool) -> list[Tag]:

@@ -18,6 +18,7 @@ from portal.api.organizations import organization_named
 from portal.api.quantities import End
 from portal.api.resources import Body, Identifier, Reference, Text
 from portal.api.routing import is_from_a_cli, listed, operation, route
+from portal.api.run_resource import SHOWN_STATUS
 from portal.api.vcs_repo import VcsRepo, change_workspace
 from portal.api.workspace_resource import WorkspaceResource, of_current_run, workspace_named, workspace_with
 from provisioning.allowances import expiry, protection
@@ -91,11 +92,11 @@ def list_all(request: Request, org: str) -> QuerySet[Workspace]:
     if project := query.get("filter[project][id]"):
         found = found.filter(project=project)
     if statuses := listed(request, "filter[current-run][status]"):
-        found = found.alias(run_status=of_current_run("status")).filter(run_status__in=statuses)
+        found = found.alias(run_status=of_current_run(SHOWN_STATUS)).filter(run_status__in=statuses)
     sort = re.fullmatch(r"(-?)(.*)", query.get("sort", ""), re.DOTALL)
     order = sort[1] + _SORTS[sort[2]] if sort and sort[2] in _SORTS else "name"
-    found = tags.tagged(request, found).alias(run_created_at=of_current_run("created_at"))
-    return found.only("pk").order_by(order, "pk")
+    dated = tags.tagged(request, found).alias(run_created_at=of_current_run("created_at"))
+    return dated.only("pk").order_by(order, "pk")
 
 
 def _like(pattern: str) -> Q:

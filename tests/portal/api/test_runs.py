@@ -100,6 +100,9 @@ def test_a_speculative_plan_waits_for_no_run_and_changes_nothing(live):
         *(waiting, current)
     ]
     assert (status(api, waiting), Workspace.objects.get().configuration) == ("planned_and_saved", None)
+    for name, count in (("planned_and_saved", 1), ("planned", 0)):
+        assert len(api.get(f"organizations/acme/workspaces?filter[current-run][status]={name}")) == count
+        assert len(api.get(f"organizations/acme/runs?filter[status]={name}")) == count
 
     later = start(api, workspace)
     assert (status(api, waiting), status(api, later)) == ("discarded", "plan_queued")
