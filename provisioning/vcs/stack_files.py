@@ -17,7 +17,8 @@ def follow_branch(look: Look, source: StackSource) -> None:
     if look.refs.branches[branch] == source.sha:
         return
     commit = look.clone.branch(branch)
-    if look.digest(commit.sha, _watched(source, stack.version and stack.version.package)) == source.files:
+    known = stack.version.package if stack.version else None
+    if look.digest(commit.sha, _watched(source, known)) == source.files:
         source.note(sha=commit.sha, error="")
         return
     try:
