@@ -25,7 +25,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.forms
-	$(BIN)/python -m benchmarks.rollout
+	for name in orders scale watchers sizes idle rollout; do $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; done
 
 soak: .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import django
@@ -22,8 +23,11 @@ PAGES = ("catalog/", "workspaces/", "registry/", "projects/")
 
 
 def megabytes_of(pid: int) -> float:
-    """Its proportional set size, in which shared pages count in part."""
-    return int(re.findall(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[0]) * 1024 / 10**6
+    """Its proportional set size, in which shared pages count in part. One that has ended has none."""
+    with suppress(ProcessLookupError):
+        memory = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        return int(re.findall(r"Pss: +(\d+)", memory)[0]) * 1024 / 10**6
+    return 0
 
 
 def processor_seconds_of(pid: int) -> float:
@@ -39,7 +43,7 @@ def report(name: str, serve: int, seconds: int) -> None:
     percent = (sum(map(processor_seconds_of, family)) - before) / seconds * 100
     megabytes = sum(map(megabytes_of, family))
     verdict = "  over the target" * (megabytes >= MOST_MEGABYTES or percent >= MOST_PERCENT)
-    print(f"  {name:<24}{len(family):3} processes{megabytes:6.0f} MB{percent:6.1f}% of a core{verdict}")
+    print(f"  {name:<24}{megabytes:6.0f} MB{percent:6.1f}% of a core{verdict}")
 
 
 def measure(set_up: str, seconds: int) -> None:
