@@ -43,7 +43,7 @@ class Outcome:
 
 def _retry(actor: User, workspace: Workspace) -> Run:
     require(actor, Action.MANAGE, workspace)
-    if not conditions.failed_runs().filter(workspace=workspace).exists():
+    if not Workspace.objects.filter(conditions.CONDITIONS["failed"].holds(), pk=workspace.pk).exists():
         raise Refused(_("Its last request has not failed."))
     if not workspace.is_no_code:
         raise Refused(_("It is managed as code, so its engineer starts the next run."))

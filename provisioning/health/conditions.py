@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import BooleanField, Count, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Count, ExpressionWrapper, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import Exact
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
@@ -13,7 +14,7 @@ from core.access import can
 from core.errors import NotPermitted
 from core.models import Organization, Project, User
 from core.roles import Action
-from provisioning.runs.models import Awaits, Purpose, Run, Status
+from provisioning.runs.models import Awaits, Run, Status
 from provisioning.workspaces.models import Workspace
 
 EXPIRING_WITHIN = timedelta(days=7)
@@ -30,13 +31,11 @@ class Condition:
     actions: tuple[str, ...]
 
 
-def failed_runs() -> QuerySet[Run]:
-    """Those that no later request has made good, or is trying to."""
-    requests = Run.objects.in_turn().exclude(purpose=Purpose.IMPORT)
-    later = requests.filter(workspace=OuterRef("workspace"), number__gt=OuterRef("number")).exclude(
-        status__in=(Status.DISCARDED, Status.CANCELED), apply_started_at=None
-    )
-    return requests.filter(~Exists(later), status=Status.ERRORED)
+def _failed() -> Q:
+    """No later request has made it good, or is trying to."""
+    harmless = Q(status__in=(Status.DISCARDED, Status.CANCELED), apply_started_at=None)
+    last = Run.objects.requests().filter(workspace=OuterRef("pk")).exclude(harmless).order_by("-number")
+    return Q(Exact(Subquery(last.values("status")[:1]), Status.ERRORED))
 
 
 def _waiting() -> Q:
@@ -56,7 +55,7 @@ _ALL = [
         _("Failed"),
         _("The last request failed."),
         "bad",
-        lambda: Q(pk__in=failed_runs().values("workspace")),
+        _failed,
         ("retry",),
     ),
     Condition(

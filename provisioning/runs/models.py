@@ -239,6 +239,11 @@ class Run(Record):
             models.Index(fields=["status", "status_at", "source"], name="runs_by_status"),
             models.Index(fields=["workspace", "source"], name="runs_by_workspace"),
             models.Index(fields=["created_at", "number"], name="runs_by_time"),
+            # How each workspace's last request went.
+            models.Index(
+                fields=["workspace", "number", "status", "plan_only", "purpose", "apply_started_at"],
+                name="run_outcomes",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(fields=["workspace", "number"], name="run_number"),

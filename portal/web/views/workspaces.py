@@ -78,9 +78,11 @@ def workspaces(request: Request, org: str) -> HttpResponse:
     listed, condition = matching(request, organization), condition_in(request)
     related = ("project", "owner", "team", "order__offering__version", "configuration__module_version")
     detailed = conditions.marked(Workspace.objects.select_related(*related))
+    ids = listed.values_list("pk", flat=True)
     shown = paged_in_detail(
         request,
-        listed.values_list("pk", flat=True),
+        # A condition looks into each workspace, so it is asked once for both the count and the page.
+        list(ids) if condition else ids,
         detailed.defer("order__offering__variables", "order__offering__misfits"),
     )
     projects = Project.objects.permitted(request.user, Action.VIEW).filter(organization=organization)
