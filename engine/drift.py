@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-from engine import plans, values
-from engine.limits import Limit
+from engine import plans
 from engine.masking import Masker
 from engine.plans import AttributeChange
-from engine.root_module import GENERATED_PREFIX, RootModule
 
 MOST_SHOWN = 100
 _LONGEST_MESSAGE = 1000
@@ -85,17 +83,6 @@ def findings_in(plan: dict[str, Any], masker: Masker) -> Findings:
         resource_count=sum(item["mode"] == "managed" for item in plan.get("resource_changes", [])),
         check_counts=dict(Counter(result["status"] for result in results)),
     )
-
-
-def unfinished_plan(module: RootModule) -> dict[str, Any] | None:
-    """A plan that fails still saves what it had seen, which is often the cause: a database that is gone."""
-    try:
-        shown = module.engine.capture(
-            "show", "-json", f"{GENERATED_PREFIX}plan", timeout=Limit.READ_SECONDS.get()
-        )
-    except TimeoutError:
-        return None
-    return values.loads(shown.stdout) if shown.exit_code == 0 else None
 
 
 def _as_changes(plan: dict[str, Any]) -> dict[str, Any]:

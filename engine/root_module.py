@@ -192,6 +192,13 @@ class RootModule:
     def plan_as_text(self) -> str:
         return self._show_plan("-no-color")
 
+    def unfinished_plan(self) -> dict[str, Any] | None:
+        """A plan that fails still saves what it had seen. That is often the cause: a database is gone."""
+        try:
+            return dict(values.loads(self._show_plan("-json")))
+        except EngineError:
+            return None
+
     def _marking(self, arguments: Sequence[str]) -> _Attempt:
         marked: list[str] = []
         attempt = self._follow(arguments)

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from datetime import timedelta
 
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.runs.queue import SWEEP_EVERY
@@ -15,11 +16,11 @@ _HURRIED_SECONDS = 0.25
 Chore = Callable[[], bool | None]
 
 
-def keep_doing(chore: Chore) -> None:
-    threading.Thread(target=_repeat, args=[chore], name=chore.__module__, daemon=True).start()
+def keep_doing(chore: Chore, every: timedelta = SWEEP_EVERY) -> None:
+    threading.Thread(target=_repeat, args=[chore, every], name=chore.__module__, daemon=True).start()
 
 
-def _repeat(chore: Chore) -> None:
+def _repeat(chore: Chore, every: timedelta) -> None:
     while True:
         is_in_a_hurry = None
         try:
@@ -27,4 +28,4 @@ def _repeat(chore: Chore) -> None:
                 is_in_a_hurry = chore()
         except Exception:
             logger.exception("%s failed. It will be tried again.", chore.__module__)
-        time.sleep(_HURRIED_SECONDS if is_in_a_hurry else SWEEP_EVERY.total_seconds())
+        time.sleep(_HURRIED_SECONDS if is_in_a_hurry else every.total_seconds())

@@ -28,7 +28,7 @@ from provisioning.rollouts import chores as rollouts
 from provisioning.runs import queue
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.stacks import chores as stacks
-from provisioning.triggers.courier import Courier
+from provisioning.triggers import courier
 from provisioning.vcs import chores as vcs
 
 logger = logging.getLogger(__name__)
@@ -99,11 +99,12 @@ def worker(workers: int) -> None:
 
 def scheduler() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    Courier().start()
+    keep_doing(courier.Courier().tend, every=courier.LOOK_EVERY)
     for chore in (
         allowances.tend,
         run_triggers.tend,
         health.tend,
+        keys.rotate_if_due,
         rollouts.tend_while_busy,
         stacks.tend,
         vcs.tend,
@@ -112,7 +113,6 @@ def scheduler() -> None:
     while True:
         with riding_out_an_outage():
             queue.sweep()
-            keys.rotate_if_due()
         time.sleep(queue.SWEEP_EVERY.total_seconds())
 
 

@@ -13,7 +13,7 @@ from provisioning.nocode import standing
 from provisioning.nocode.questions import Questionnaire
 from provisioning.runs import gate, ordinary
 from provisioning.runs.models import FROM_AN_EXPIRY, Purpose, Run, Status
-from provisioning.runs.services import RunOptions, queue_as_the_portal, stop
+from provisioning.runs.services import RunOptions, queue_as_the_portal, stop_each
 from provisioning.workspaces import uploads
 from provisioning.workspaces.models import ExecutionMode, Workspace
 from provisioning.workspaces.services import archive, protection_notice
@@ -46,9 +46,8 @@ def obstacles(workspace: Workspace) -> list[str]:
 @transaction.atomic
 def start(workspace: Workspace) -> Run | None:
     """None if there was nothing to destroy. Call while it is the workspace's turn."""
-    # Last in line first, so that ending one never starts the next. Half an apply is worse than a whole one.
-    for run in workspace.runs.unfinished().exclude(status=Status.APPLYING).order_by("-number"):
-        stop(None, run)
+    # Half an apply is worse than a whole one.
+    stop_each(None, workspace.runs.unfinished().exclude(status=Status.APPLYING))
     audit.record(None, workspace.organization, "workspace.expire", workspace)
     if not (workspace.manages_anything() or workspace.runs.filter(status=Status.APPLYING).exists()):
         if workspace.is_no_code:

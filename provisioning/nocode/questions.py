@@ -214,7 +214,7 @@ class Questionnaire:
 
     def _is_secret(self, variable: Input) -> bool:
         was_secret = self.basis is not None and variable.name in self.basis.secret_answers
-        return variable.sensitive or variable.ephemeral or was_secret or variable.name in self.also_secret
+        return variable.is_secret or was_secret or variable.name in self.also_secret
 
     def _current(self, name: str) -> Any:
         """What an input of the workspace's present version is set to."""

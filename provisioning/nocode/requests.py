@@ -158,7 +158,7 @@ def purpose_of_retry(run: Run) -> Purpose:
 def can_be_retried(run: Run) -> bool:
     """Only the newest run: an older one would undo what came after it."""
     ended_badly = run.is_finished and not run.has_succeeded and not run.workspace.archived_at
-    newest = run.workspace.runs.in_turn().exclude(purpose=Purpose.IMPORT).order_by("-number")
+    newest = run.workspace.runs.requests().order_by("-number")
     return ended_badly and run.is_whole and newest.values_list("pk").first() == (run.pk,)
 
 
@@ -199,19 +199,16 @@ def destroy(
     require_typed_name(workspace, typed_name)
     needs_engine = purpose == Purpose.DESTROY or workspace.manages_anything()
     ephemeral = ephemeral_answers(workspace, answers) if needs_engine else {}
-
-    def create() -> Run | None:
+    with transaction.atomic():
         current = take_turn(workspace)
+        if repeated := run_for_request(actor, request_key):
+            return repeated
         require_open_for_runs(current)
         if purpose == Purpose.DELETE:
             clear_the_way(actor, current)
             if archive(actor, current):
                 return None
         return queue_destroy(actor, current, purpose, ephemeral, request_key, RunOptions(message=message))
-
-    with transaction.atomic():
-        take_turn(workspace)
-        return run_for_request(actor, request_key) or create()
 
 
 def queue_destroy(

@@ -24,10 +24,9 @@ from provisioning.nocode.retiring import require_usable
 from provisioning.rollouts.models import CANARY, MISFITS, Fit, Member, Outcome, Rehearsed, Rollout, Stage
 from provisioning.rollouts.rehearsing import is_rehearsing
 from provisioning.runs.models import BUILDING, SUCCEEDED, Run, Status
-from provisioning.runs.services import cancel
+from provisioning.runs.services import stop_each
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import take_turn
 from registry.models import ModuleVersion
 
 PACE = (
@@ -286,10 +285,7 @@ def _enlist(rollout: Rollout) -> int:
 def _cancel_waiting(actor: User, members: QuerySet[Member], kind: str) -> None:
     """An apply that has begun is left to finish, since half a change is worse than a whole one."""
     runs = Run.objects.unfinished().filter(pk__in=members.values(kind)).exclude(status=Status.APPLYING)
-    for run in runs.order_by("workspace"):
-        take_turn(run.workspace)
-        if runs.filter(pk=run.pk).exists():
-            cancel(actor, run)
+    stop_each(actor, runs)
 
 
 def _among(annotated: QuerySet[Member]) -> QuerySet[Member]:

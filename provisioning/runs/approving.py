@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from core import audit
-from core.access import require
+from core.access import require, require_within
 from core.errors import NotPermitted, Refused
 from core.events import Kind, announce
 from core.models import Organization, Project, Team, User
@@ -35,7 +35,7 @@ def set_rule(
     """It binds the plans that are waiting too. A project's own admins are among those it binds."""
     organization = scope.organization
     require(actor, Action.ADMINISTER, organization)
-    organizations.require_own(organization, team=team)
+    require_within(organization, team)
     organizations.take_turn(organization)
     if not 1 <= count <= (size := team.people().count()):
         message = _("That is more than the number of people in %(team)s, which is %(size)d.")

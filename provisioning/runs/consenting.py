@@ -30,7 +30,8 @@ def consent(actor: User, run: Run, addresses: Collection[str] | None = None) -> 
         return
     require_planned(run)
     lost = [change.address for change in data_loss.losses(run)]
-    if addresses is not None and (unnamed := [address for address in lost if address not in addresses]):
+    named = set(lost if addresses is None else addresses)
+    if unnamed := [address for address in lost if address not in named]:
         message = _("The plan also deletes or replaces %(addresses)s.") % {"addresses": ", ".join(unnamed)}
         raise Refused(message, field="addresses")
     if lost:

@@ -2,11 +2,11 @@
 
 from fnmatch import fnmatchcase
 
-from django.db.models import Q
+from django.db.models import QuerySet
 
 from engine import values
 from engine.plan_causes import traces
-from provisioning.runs.models import BUILDING, LOSING, SUCCEEDED, PlanDocument, Purpose, ResourceChange, Run
+from provisioning.runs.models import BUILDING, LOSING, PlanDocument, Purpose, ResourceChange, Run
 
 # A first order has delivered nothing yet, a delete says what it is, and an engineer reads her own plan.
 GUARDED = (Purpose.CHANGE, Purpose.UPGRADE)
@@ -15,7 +15,7 @@ GUARDED = (Purpose.CHANGE, Purpose.UPGRADE)
 def losses(run: Run) -> list[ResourceChange]:
     if run.purpose not in GUARDED:
         return []
-    going = list(run.changes.filter(action__in=LOSING))
+    going = list(_going(run).defer("real_address"))
     harmless = run.workspace.organization.harmless_types.values_list("pattern", flat=True)
     return [
         change
@@ -29,7 +29,7 @@ def lacks_consent(run: Run) -> bool:
 
 
 def note_causes(run: Run) -> None:
-    if run.purpose not in GUARDED or not (going := list(run.changes.filter(action__in=LOSING))):
+    if run.purpose not in GUARDED or not (going := list(_going(run))):
         return
     plan = values.loads(bytes(PlanDocument.objects.get(run=run).content))
     found, changed = traces(plan, run.configuration.schema.local_references), _changed_inputs(run)
@@ -44,13 +44,16 @@ def note_causes(run: Run) -> None:
     ResourceChange.objects.bulk_update(going, ["cause"], batch_size=500)
 
 
+def _going(run: Run) -> QuerySet[ResourceChange]:
+    """Without the columns that are costly to decrypt."""
+    return run.changes.filter(action__in=LOSING).defer("attributes", "object_id")
+
+
 def _changed_inputs(run: Run) -> list[str]:
     """Against the last success, and any run since that failed after it had begun to make changes."""
     earlier = run.workspace.runs.whole().filter(purpose__in=BUILDING, number__lt=run.number)
     shapers = []
-    for other in (
-        earlier.filter(Q(status__in=SUCCEEDED) | ~Q(apply_started_at=None)).order_by("-number").iterator(10)
-    ):
+    for other in earlier.shaping().order_by("-number").iterator(10):
         shapers.append(_values_of(other))
         if other.has_succeeded:
             break

@@ -5,12 +5,13 @@ from typing import Any
 
 from django.dispatch import Signal
 
-from engine import drift, values
+from engine import drift
 from engine.root_module import Failed, RootModule
 from provisioning.runs import endings, queue
 from provisioning.runs.models import Run, Status
 from provisioning.runs.outages import riding_out_an_outage
 from provisioning.runs.recorder import Recorder
+from provisioning.runs.run_inputs import storable
 from provisioning.runs.transitions import move
 from provisioning.workspaces.models import StateVersion
 
@@ -45,16 +46,14 @@ def inspect(module: RootModule, run: Run, ephemeral: set[str], recorder: Recorde
     try:
         plan = module.plan(run.plan_flags, is_authors_root=run.configuration.is_authors_root).document
     except Failed as error:
-        if recorder.wants_stop() or (seen := drift.unfinished_plan(module)) is None:
+        if recorder.wants_stop() or (seen := module.unfinished_plan()) is None:
             raise
         plan, failure = seen, error
     recorder.masker = recorder.masker.also(drift.secrets_in(plan))
-    for name in ephemeral:
-        plan.get("variables", {}).pop(name, None)
     return Report(
         drift.findings_in(plan, recorder.masker),
         endings.causes(failure, recorder) if failure else [],
-        values.dumps(plan).encode(errors="replace"),
+        storable(plan, ephemeral),
     )
 
 

@@ -46,9 +46,7 @@ def start_run(
         raise Refused(_("A speculative configuration version can only be planned."), field="plan_only")
     answers = {name: value for name, value in (given or {}).items() if configuration.declares(name)}
     inputs = configuration.schema.inputs
-    secret = [
-        name for name in answers if name in inputs and (inputs[name].sensitive or inputs[name].ephemeral)
-    ]
+    secret = [name for name in answers if name in inputs and inputs[name].is_secret]
     return queue_run(
         actor,
         configuration,

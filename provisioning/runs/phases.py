@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from engine import plans, values
+from engine import plans
 from engine.errors import EngineError
 from engine.programs import READER, Program
 from engine.root_module import Failed, RootModule, StateBackend, root_module
@@ -32,7 +32,7 @@ from provisioning.runs.outages import persistently
 from provisioning.runs.private_registry import registry_for
 from provisioning.runs.queue import Claim
 from provisioning.runs.recorder import Recorder
-from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of, values_above_files
+from provisioning.runs.run_inputs import Inputs, engine_for, inputs_of, storable, values_above_files
 from provisioning.runs.transitions import move, start_next
 from provisioning.workspaces import engines
 from provisioning.workspaces.models import StateVersion
@@ -105,10 +105,8 @@ def _make_plan(module: RootModule, run: Run, inputs: Inputs, recorder: Recorder)
     masker = recorder.masker.also([*secret_inputs, *plans.marked_secrets(plan.document)])
     if run.configuration.is_authors_root:
         recorder.see(masker.mask(module.plan_as_text()).splitlines())
-    for name in inputs.ephemeral:
-        plan.document.get("variables", {}).pop(name, None)
     changes = plans.resource_changes(plan.document, masker)
-    document = values.dumps(plan.document).encode(errors="replace")
+    document = storable(plan.document, inputs.ephemeral)
     outcomes = policy_checks.evaluate(run, document, masker, recorder, has_changes=plan.has_changes)
     # The changes to an order of a stack are in its components, and those follow only a plan that waits.
     has_changes = plan.has_changes or (run.awaits_stack and run.workspace.is_no_code)

@@ -7,19 +7,23 @@ from django.utils.translation import gettext as _
 from core import audit
 from core.access import require
 from core.errors import Refused
-from core.identifiers import as_typed
+from core.identifiers import require_typed
 from core.models import User
-from core.roles import Action
 from provisioning.runs.gate import hold_notice, lock_notice
 from provisioning.runs.models import RUNNING
 from provisioning.runs.services import cancel
 from provisioning.workspaces.models import Workspace
-from provisioning.workspaces.services import archive, require_independent, require_unprotected, take_turn
+from provisioning.workspaces.services import (
+    action_to_keep,
+    archive,
+    require_independent,
+    require_unprotected,
+    take_turn,
+)
 
 
 def require_typed_name(workspace: Workspace, typed: str) -> None:
-    if as_typed(typed).lower() != workspace.name.lower():
-        raise Refused(_("Type the name exactly: %(name)s") % {"name": workspace.name}, field="name")
+    require_typed(workspace.name, typed)
 
 
 def clear_the_way(actor: User, workspace: Workspace) -> None:
@@ -39,7 +43,7 @@ def clear_the_way(actor: User, workspace: Workspace) -> None:
 @transaction.atomic
 def remove(actor: User, workspace: Workspace, *, abandon_resources: bool = False) -> None:
     """Archive it with its history. Only an ordinary workspace's resources can be left running."""
-    require(actor, Action.MANAGE if workspace.is_no_code else Action.ADMINISTER, workspace)
+    require(actor, action_to_keep(workspace), workspace)
     workspace = take_turn(workspace)
     if workspace.archived_at:
         return

@@ -6,12 +6,14 @@ from typing import Any
 from django.dispatch import Signal
 
 from engine.errors import ModuleError
+from engine.limits import Limit
 from engine.masking import Masker
 from engine.modules import constants
+from engine.modules.inspection import reading_within
 from engine.modules.schema import Input
 from engine.modules.types import PRIMITIVES
 from engine.programs import Program
-from engine.values import Values
+from engine.values import Values, dumps
 from provisioning.runs.models import Run
 from provisioning.variables.models import Category
 from provisioning.variables.precedence import Effective, effective
@@ -69,9 +71,17 @@ def _as_value(name: str, text: str, declared: Input | None) -> Any:
     if kind in PRIMITIVES or (kind == "dynamic" and not text.lstrip().startswith(("[", "{"))):
         return text
     try:
-        return constants.evaluate(text)
+        with reading_within(Limit.CHECK_SECONDS):
+            return constants.evaluate(text)
     except ModuleError as error:
         raise ModuleError(f"TF_VAR_{name}: {error}") from None
+
+
+def storable(plan: dict[str, Any], ephemeral: set[str]) -> bytes:
+    """Takes the ephemeral inputs out of the plan's JSON, since they must not outlive the run."""
+    for name in ephemeral:
+        plan.get("variables", {}).pop(name, None)
+    return dumps(plan).encode(errors="replace")
 
 
 def variables_of(run: Run) -> Effective:

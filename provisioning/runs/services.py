@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -191,6 +191,18 @@ def stop(actor: User | None, run: Run) -> None:
     else:
         move(run, Status.DISCARDED if run.status == Status.PLANNED else Status.CANCELED, stopped_by=by)
     audit.record(actor, run.workspace.organization, "run.cancel", run)
+
+
+def stop_each(actor: User | None, runs: QuerySet[Run]) -> None:
+    """Those that are still among `runs` once it is their workspace's turn. Call in a transaction."""
+    # Last in line first, so that ending one never starts the next.
+    found = list(runs.order_by("workspace", "-number"))
+    # All turns before any stop: a worker that holds a workspace may want a row that stopping writes.
+    for run in found:
+        take_turn(run.workspace)
+    for run in found:
+        if fresh := runs.filter(pk=run.pk).first():
+            stop(actor, fresh)
 
 
 @transaction.atomic

@@ -16,7 +16,7 @@ from engine.errors import EngineError, ToolError
 from engine.stacks import evaluation
 from provisioning.runs import gate
 from provisioning.runs.models import Run, Status
-from provisioning.runs.services import stop
+from provisioning.runs.services import stop_each
 from provisioning.runs.transitions import move
 from provisioning.stacks import orchestration, parts
 from provisioning.stacks.models import Deployment, Part, Stage
@@ -43,11 +43,7 @@ def begin(deployment: Deployment, actor: User, **wanted: Any) -> None:
 def stop_waiting_runs(deployment: Deployment) -> None:
     """An apply that has begun is left to finish, since half a change is worse than a whole one."""
     own = Run.objects.filter(pk__in=Part.objects.filter(deployment=deployment.pk).values("run"))
-    waiting = own.unfinished().exclude(status=Status.APPLYING).filter(stop_requested_at=None)
-    for run in waiting.order_by("workspace"):
-        take_turn(run.workspace)
-        if fresh := waiting.filter(pk=run.pk).first():
-            stop(None, fresh)
+    stop_each(None, own.unfinished().exclude(status=Status.APPLYING).filter(stop_requested_at=None))
 
 
 def advance(deployment: Deployment) -> bool:

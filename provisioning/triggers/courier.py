@@ -1,10 +1,7 @@
 """The scheduler's threads that work off notes and deliveries, beside its sweep."""
 
-import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import connection
@@ -12,13 +9,14 @@ from django.db.models import Case, CharField, F, Min, Q, Value, When
 from django.utils import timezone
 
 from provisioning.runs.outages import riding_out_an_outage
+from provisioning.tending import sparing_the_others
 from provisioning.triggers import sending
 from provisioning.triggers.models import News, Note, Outcome
 from provisioning.triggers.sorting import sort_notes
 
-logger = logging.getLogger(__name__)
 KEPT_FOR = timedelta(days=30)
-_LOOK_EVERY, _TURN_SECONDS, _PRUNE_EVERY = 2, 5, 3600
+LOOK_EVERY = timedelta(seconds=2)
+_TURN_SECONDS, _PRUNE_EVERY = 5, 3600
 MOST_LANES, _PRUNED_AT_ONCE = 16, 200
 _MAIL = "mail"
 
@@ -30,15 +28,6 @@ class Courier:
         self.lanes: dict[str, threading.Thread] = {}
         self._last_turns: dict[str, float] = {}
         self._prune_at = 0.0
-
-    def start(self) -> None:
-        threading.Thread(target=self._keep_looking, name="courier", daemon=True).start()
-
-    def _keep_looking(self) -> None:
-        while True:
-            with _surviving():
-                self.tend()
-            time.sleep(_LOOK_EVERY)
 
     def tend(self) -> None:
         self.look()
@@ -64,7 +53,7 @@ def waiting_lanes() -> list[str]:
 
 
 def _work_in_thread(lane: str) -> None:
-    with _surviving():
+    with riding_out_an_outage(), sparing_the_others(lane):
         work_off(lane)
     connection.close()
 
@@ -89,12 +78,3 @@ def prune() -> bool:
     old = list(News.objects.filter(created_at__lt=limit).values_list("pk", flat=True)[:_PRUNED_AT_ONCE])
     News.objects.filter(pk__in=old).only("pk").delete()
     return len(old) == _PRUNED_AT_ONCE
-
-
-@contextmanager
-def _surviving() -> Iterator[None]:
-    try:
-        with riding_out_an_outage():
-            yield
-    except Exception:
-        logger.exception("Notifications could not be worked off. They will be tried again.")

@@ -14,11 +14,10 @@ from core.models import User
 from provisioning.rollouts.models import Rehearsed
 from provisioning.runs.effects import effect_of
 from provisioning.runs.models import FROM_A_ROLLOUT, FROM_GIT, Purpose, Run, Status
-from provisioning.runs.services import stop
+from provisioning.runs.services import stop_each
 from provisioning.triggers.wording import absolute
 from provisioning.vcs.hosts import Host, HostError, Resting, State
 from provisioning.vcs.models import Check, Repository
-from provisioning.workspaces.services import take_turn
 
 _MOST_ATTEMPTS, _AT_ONCE = 8, 50
 _ALARMING = (Rehearsed.DESTRUCTIVE, Rehearsed.NEEDS_INPUT, Rehearsed.FAILED)
@@ -44,14 +43,7 @@ def supersede(actor: User, check: Check) -> None:
     waiting = (
         Run.objects.unfinished().filter(outdated).exclude(status__in=(Status.APPLY_QUEUED, Status.APPLYING))
     )
-    # Last in line first, so that ending one never starts the next.
-    runs = list(waiting.order_by("workspace", "-number"))
-    # All turns before any stop: a worker that holds a workspace also wants the check's row.
-    for run in runs:
-        take_turn(run.workspace)
-    for run in runs:
-        if fresh := waiting.filter(pk=run.pk).first():
-            stop(actor, fresh)
+    stop_each(actor, waiting)
 
 
 @receiver(happened, sender=Kind.RUN_MOVED)
