@@ -53,6 +53,8 @@ class Channel(filesystem.Channel):
 
 class Transport(filesystem.Transport):
     Channel = Channel
+    channels: list[Any]
+    cycle: Any
     # A worker whose slots are all taken acknowledges its next message only between calls of `drain_events`.
     _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.5
 
@@ -64,7 +66,7 @@ class Transport(filesystem.Transport):
         # Also for writing, or it would read as ended whenever no sender has it open.
         return FileIO(os.open(path, os.O_RDWR | os.O_NONBLOCK))
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_options: Any) -> None:
         self._bell.read()
         try:
             self.cycle.get(self._deliver)

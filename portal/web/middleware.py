@@ -5,6 +5,7 @@ from urllib.parse import urlsplit, urlunsplit
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import BadRequest
+from django.db import DataError
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
@@ -51,6 +52,11 @@ class PageMiddleware:
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         """A refusal that no form has caught is shown on the page that the button was on."""
+        if isinstance(error, DataError) and any(
+            "\0" in "".join(sent) for _name, sent in request.POST.lists()
+        ):
+            # From a field that nobody types in. Forms name the character, and a module's answers may hold it.
+            raise BadRequest from error
         if not isinstance(error, Refused):
             return None
         if request.method == "POST" and (origin := _origin(request)):

@@ -6,7 +6,6 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import get_language
 
 from portal.web.answers.form import AnswerForm, Row
-from portal.web.answers.frames import field_html
 from portal.web.markup import markdown
 
 # A usual question takes 1,000 characters.
@@ -22,9 +21,7 @@ def question_html(row: Row, focus: str = "") -> SafeString:
         question.name,
         focus and format_html(' data-focus="{}"', focus),
         " hidden" * row.hidden,
-        render_to_string("answers/locked.html", {"row": row})
-        if question.locked
-        else field_html(row.widget, notes),
+        render_to_string("answers/locked.html", {"row": row}) if question.locked else row.widget.html(notes),
     )
 
 

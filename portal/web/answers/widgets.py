@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.utils.functional import cached_property
-from django.utils.html import format_html
+from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
@@ -39,8 +39,8 @@ class Widget:
     pressed: str = ""
     key: str | None = None
 
-    def html(self) -> SafeString:
-        return field_html(self)
+    def html(self, notes: str = "") -> SafeString:
+        return field_html(self, conditional_escape(notes))
 
     @property
     def fault(self) -> Fault | None:

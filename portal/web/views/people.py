@@ -20,6 +20,7 @@ from portal.addresses import public_address
 from portal.web.forms import Form, posted, row_field, rows_field
 from portal.web.pages import Request, organization_named, page, paged
 from portal.web.team_duties import duties_of
+from portal.web.views.audit import audit_log  # noqa: F401 (released under this name)
 from portal.web.views.handover import HandOverForm
 from provisioning import handover
 from provisioning.runs import leaving
