@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import Count, OuterRef, Q, Subquery
+from django.db.models import Case, Count, Exists, OuterRef, Q, Subquery, When
 from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
+from provisioning.runs import gate
 from provisioning.runs.models import FROM_A_STACK, Awaits, Purpose, Run, Status
 from provisioning.workspaces.models import ExecutionMode, Workspace
 
@@ -85,6 +86,8 @@ def run_badge(run: Run) -> Badge:
 
 def run_headline(run: Run, tally: dict[str, int] | None = None) -> Badge:
     """Like the badge, with a count while resources are being made."""
+    if run.status == Status.PENDING and not gate.may_start(run, run.workspace):
+        return Badge(_("Waiting for an admin"), "act")
     badge = run_badge(run)
     counts = tally or run.changes.aggregate(total=Count("pk"), done=Count("pk", filter=Q(progress="done")))
     if run.status != Status.APPLYING or run.stop_requested_at or not counts["total"]:
@@ -110,12 +113,14 @@ def workspace_badge(workspace: Workspace, run: Run | None) -> Badge:
     """`run` is the one that `leading_runs` gives."""
     if workspace.archived_at:
         return Badge(_("Deleted"), "quiet")
-    if workspace.held_by_run:
+    if workspace.held_by_run or (workspace.locked_by_id and run and run.status == Status.PENDING):
         return Badge(_("Waiting for an admin"), "act")
     if workspace.execution_mode == ExecutionMode.LOCAL:
         return Badge(_("State only"), "quiet")
     if run is None:
         return Badge(_("No runs yet"), "quiet")
+    if run.status == Status.PLANNED and getattr(run, "has_waiting_part", False):
+        return Badge(_("Needs a decision"), "act")
     if run.is_destroy and run.has_succeeded:
         return Badge(_("Destroyed"), "quiet")
     if run.status == Status.ERRORED and run.purpose != Purpose.ORDER:
@@ -128,7 +133,7 @@ def leading_runs(workspaces: Iterable[Workspace]) -> dict[str, Run]:
 
     That is the one under way, else the last that had an effect or failed, else the last.
     """
-    own = Run.objects.in_turn().filter(workspace=OuterRef("pk")).exclude(purpose=Purpose.IMPORT)
+    own = Run.objects.requests().filter(workspace=OuterRef("pk"))
     harmless = Q(status__in=(Status.DISCARDED, Status.CANCELED), apply_started_at=None)
     candidates = (
         own.unfinished().order_by("number"),
@@ -138,4 +143,10 @@ def leading_runs(workspaces: Iterable[Workspace]) -> dict[str, Run]:
     chosen = Workspace.objects.filter(pk__in=[workspace.pk for workspace in workspaces]).annotate(
         leading=Coalesce(*(Subquery(runs.values("pk")[:1]) for runs in candidates))
     )
-    return {run.workspace_id: run for run in Run.objects.filter(pk__in=chosen.values("leading"))}
+    waiting_parts = Run.objects.filter(workspace__part_of=OuterRef("workspace"), status=Status.PLANNED)
+    leading = Run.objects.filter(pk__in=chosen.values("leading")).annotate(
+        has_waiting_part=Case(
+            When(awaits_stack=True, then=Exists(waiting_parts.exclude(awaits=Awaits.STACK))), default=False
+        )
+    )
+    return {run.workspace_id: run for run in leading}

@@ -124,6 +124,7 @@ def consent(request: Request, pk: str) -> HttpResponse:
 def rules(request: Request, org: str) -> HttpResponse:
     organization = organization_named(request, org, Action.ADMINISTER)
     form = RuleForm(posted(request), organization)
+    form.initial["scope"] = request.GET.get("scope")
     if form.is_valid():
         with form.showing_refusals():
             chosen = form.cleaned_data.pop("scope")
@@ -132,8 +133,9 @@ def rules(request: Request, org: str) -> HttpResponse:
             messages.success(request, _("Saved."))
             return redirect("approval_rules", organization.name)
     listed = organization.approval_rules.select_related("project", "module__offering", "team")
+    can_approve = Q(team__members__is_service_account=False, team__members__is_active=True)
     context = {
-        "rules": listed,
+        "rules": listed.annotate(team_size=Count("team__members", filter=can_approve)).order_by("created_at"),
         "form": form,
         "currency": form.currency,
         "has_teams": organization.teams.exists(),
@@ -157,6 +159,7 @@ def rule(request: Request, pk: str) -> HttpResponse:
         title=_("Approvals for %(name)s") % {"name": getattr(rule.scope, "offering", rule.scope)},
         section="guard_rails",
         back=back,
+        up=_("Approvals"),
         delete_url=reverse("delete_approval_rule", args=[pk]),
         delete_question=_("Delete this rule? Plans that wait only for it go ahead at once."),
     )
@@ -166,6 +169,7 @@ def rule(request: Request, pk: str) -> HttpResponse:
 def delete_rule(request: Request, pk: str) -> HttpResponse:
     rule = find(ApprovalRule, request.user, Action.ADMINISTER, pk=pk)
     approving.delete_rule(request.user, rule)
+    messages.success(request, _("The rule is removed."))
     return redirect(_rules_address(rule))
 
 

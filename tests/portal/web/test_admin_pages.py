@@ -96,7 +96,8 @@ def test_a_published_stack_and_its_module_lead_to_each_other(cast):
     version = orders.publish(cast.owner, stack)
     page = admin.opens("module", version.module)
     assert attribute(page, ".heading a", "href") == address("stack_files", stack)
-    assert not texts(page, "#usage") and "Publish from Git" not in text(page)
+    assert not texts(page, "#usage")
+    assert "Publish from Git" not in text(page)
     assert attribute(admin.opens("stack_files", stack), "#catalog a", "href") == address(
         "module", version.module
     )

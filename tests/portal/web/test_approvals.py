@@ -4,7 +4,7 @@ import pytest
 
 from provisioning.nocode import requests
 from provisioning.runs.models import Run, Status
-from provisioning.runs.services import RunOptions
+from provisioning.runs.services import RunOptions, lock, unlock
 from tests.support.api import Api
 from tests.support.cast import fresh
 from tests.support.gates import planned, require_approval
@@ -95,3 +95,21 @@ def test_asking_for_help_opens_that_run_to_the_owners(cast, failed):
     assert "Raised it." in text(requester.opens("run", failed), "#help")
     assert not texts(helper.opens("inbox", "acme"), "#help-requests li")
     assert helper.opens("run", cast.order(name="other")).status_code == 404
+
+
+def test_a_request_behind_a_lock_says_everywhere_that_it_waits_for_an_admin(cast):
+    cast.offer()
+    first, requester = end(run=cast.order()), Person(cast.requester)
+    lock(cast.owner, first.workspace)
+    run = cast.change(first, {"title": "Changed"})
+
+    def shown():
+        return {
+            text(requester.opens("run", run), "#headline"),
+            text(requester.opens("workspaces", "acme"), "#listed .badge"),
+            *texts(requester.opens("workspace_runs", run.workspace), ".badge:not(.good)"),
+        }
+
+    assert shown() == {"Waiting for an admin"}
+    unlock(cast.owner, run.workspace)
+    assert shown() == {"Waiting to start"}

@@ -162,6 +162,9 @@ def test_an_order_of_a_stack_is_built_changed_upgraded_and_deleted_like_any_othe
     page = requester.opens("run", change)
     assert text(page, "#headline") == "Needs a decision"
     assert "1 to delete or replace" in text(page, "#parts")
+    assert texts(requester.opens("workspaces", "acme"), "#listed .badge") == ["Needs a decision"]
+    overview = requester.opens("workspace", order.workspace)
+    assert (text(overview, "h1 .badge"), "Working through" in text(overview)) == ("Needs a decision", False)
     runs.cancel(live.requester, change)
     settle()
     assert (run_of("base").status, outputs_of(order)) == ("discarded", {"text": "on Reports"})
