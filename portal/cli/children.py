@@ -20,6 +20,8 @@ _RESTART_AFTER_SECONDS = 2
 def do_in_a_fork(work: Callable[[], None]) -> None:
     """So that the memory which it takes is not handed down to every child. If it fails, so does this."""
     if (pid := os.fork()) == 0:
+        if sys.platform == "linux":
+            set_pdeathsig(signal.SIGTERM)
         work()
         sys.exit(0)
     if code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):

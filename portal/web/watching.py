@@ -9,6 +9,7 @@ from django.core.cache.backends.locmem import LocMemCache
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.translation import get_language
@@ -56,7 +57,8 @@ def short_answer(request: Request, pk: str) -> HttpResponse | None:
 
 
 def _latest(request: Request, pk: str) -> tuple[str, str, str]:
-    run = Run.objects.select_related("workspace").defer("answers", "environment", "secrets").get(pk=pk)
+    runs = Run.objects.select_related("workspace").defer("answers", "environment", "secrets")
+    run = get_object_or_404(runs, pk=pk)
     news = news_of(run)
     # Rendered without the request, so that nothing of one reader's can reach another.
     update = render_to_string("runs/step.html", shared_context(request, run, news, is_step=True))

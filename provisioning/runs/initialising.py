@@ -1,5 +1,9 @@
 """`init` for a published module: with the providers of its first run, and no more often than needed."""
 
+import pickle
+import zlib
+from contextlib import suppress
+
 from django.conf import settings
 from django.core.cache.backends.filebased import FileBasedCache
 from django.db import transaction
@@ -17,8 +21,10 @@ def init_published(module: RootModule, run: Run) -> None:
     lock = locks.filter(engine_kind=kind).first()
     key = lock and _all_that_init_reads(module, run, lock.versions)
     kept = FileBasedCache(str(settings.DATA_DIR / "prepared"), {"TIMEOUT": None})
-    if key and (found := kept.get(key)) and module.init_like(Preparation(**found)):
-        return
+    # A power cut can leave a kept file damaged. It is then written anew.
+    with suppress(pickle.UnpicklingError, zlib.error):
+        if key and (found := kept.get(key)) and module.init_like(Preparation(**found)):
+            return
     module.lock_providers(lock.versions if lock else {})
     module.init(fetch_modules=True)
     module.trust_the_mirror()

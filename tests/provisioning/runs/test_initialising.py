@@ -28,12 +28,18 @@ def inits(monkeypatch):
     return calls
 
 
-def test_later_runs_of_a_version_need_no_init_and_keep_their_own_state(live, inits):
+def test_later_runs_of_a_version_need_no_init_and_keep_their_own_state(live, inits, settings):
     live.offer(PET)
     runs = [work(live.order({"title": name}, name=name)) for name in ("one", "two", "three")]
     assert [outputs_of(run)["name"].split("-")[0] for run in runs] == ["one", "two", "three"]
     # The first settles the providers' versions, and the second is the pattern for the rest.
     assert inits == [{"fetch_modules": True}] * 2
+
+    for name, damaged in {"cut": lambda whole: whole[:-9], "zeroed": lambda whole: bytes(len(whole))}.items():
+        for kept in (settings.DATA_DIR / "prepared").iterdir():
+            kept.write_bytes(damaged(kept.read_bytes()))
+        assert work(live.order({"title": name}, name=name)).status == Status.APPLIED
+    assert len(inits) == 4
 
 
 def test_a_provider_that_only_the_state_names_is_still_installed(live):
