@@ -70,7 +70,7 @@ def test_a_token_is_made_copied_and_revoked_in_the_browser(portal, new_page):
     follow(page, "People")
     follow(page, "New team")
     page.get_by_label("Name").fill("Release")
-    press(page, "Save")
+    press(page, "Create team")
     look(page, "people-with-team")
     page.get_by_role("main").get_by_role("link", name="API tokens").click()
     look(page, "team-tokens")

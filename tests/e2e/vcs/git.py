@@ -74,7 +74,7 @@ def test_a_module_is_published_from_github_tags_and_its_pull_request_is_rehearse
     page.get_by_label("Token").fill(TOKEN)
     page.get_by_label("Add a webhook").check()
     look(page, "git-new-connection")
-    press(page, "Save")
+    press(page, "Connect")
     follow(page, "Publish from Git")
     page.get_by_label("Repository").fill(f"{host.address}/acme/terraform-generic-pets.git")
     page.get_by_label("Enable no-code").check()
