@@ -7,5 +7,5 @@ from provisioning.workspaces import engines
 def engine_field(current: str, automatic: str) -> forms.ChoiceField:
     """A choice that has since been disabled stays in the menu of whoever holds it."""
     choices = {"": automatic} | engines.wishes()
-    choices.setdefault(current, f"{engines.title_of(current)} ({_('Disabled')})")
+    choices.setdefault(current, _("%(engine)s (disabled)") % {"engine": engines.title_of(current)})
     return forms.ChoiceField(label=_("Engine"), choices=choices, initial=current, required=False)

@@ -116,7 +116,7 @@ def details_of(rollout: Rollout) -> dict[str, Any]:
 
 def _sentence(rollout: Rollout, outcomes: dict[Outcome, int]) -> str:
     if rollout.stage == Stage.PREPARING:
-        return f"{_('Nothing changes for anyone until you start it.')} {services.why_not_ready(rollout)}"
+        return _("Nothing changes for anyone until you start it.") + f" {services.why_not_ready(rollout)}"
     done = _("%(done)d of %(total)d are upgraded.") % {
         "done": outcomes.get(Outcome.DONE, 0),
         "total": sum(outcomes.values()),
@@ -125,9 +125,9 @@ def _sentence(rollout: Rollout, outcomes: dict[Outcome, int]) -> str:
         return f"{rollout.get_cause_display()} {done}".strip()
     if not rollout.is_in_window(timezone.now()):
         opens = {"time": f"{rollout.window_start:%H:%M}", "zone": rollout.time_zone}
-        return f"{done} {_('It goes on when its window opens, at %(time)s (%(zone)s).') % opens}"
+        return f"{done} " + _("It goes on when its window opens, at %(time)s (%(zone)s).") % opens
     wave = _("The canary goes first.") if rollout.wave == CANARY else _("This is wave %d.") % rollout.wave
     waited_for = {Outcome.REVIEW, Outcome.AT_THE_GATE, *[Outcome.WITH_OWNER] * (rollout.wave == CANARY)}
     if waited_for & outcomes.keys() and Outcome.RUNNING not in outcomes:
-        return f"{done} {wave} {_('It goes on when the plans that wait are decided, or exempted.')}"
+        return f"{done} {wave} " + _("It goes on when the plans that wait are decided, or exempted.")
     return f"{done} {wave}"

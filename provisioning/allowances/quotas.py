@@ -49,7 +49,7 @@ class Usage:
     def refusal(self) -> str:
         """`used` leaves out the workspace that is refused."""
         advice = _("Delete one first, or ask an admin for a higher quota.")
-        return f"{self.sentence} {advice if self.used and self.most else _('Ask an admin for a quota.')}"
+        return f"{self.sentence} " + (advice if self.used and self.most else _("Ask an admin for a quota."))
 
 
 def holders(owner: User, team: Team | None, projects: Iterable[Project], offering: Offering) -> list[Holder]:

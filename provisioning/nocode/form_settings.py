@@ -135,7 +135,7 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def _refuse(path: str, problem: str) -> Refused:
-    return Refused(f"{path or _('Settings')}: {problem}", field=path.rpartition(".")[2])
+    return Refused((path or _("Settings")) + f": {problem}", field=path.rpartition(".")[2])
 
 
 def _text(longest: int) -> Cleaner:

@@ -189,7 +189,7 @@ class Questionnaire:
     def why_not_asked(self, name: str) -> str:
         message = _("This is not one of the form's questions.")
         if name in self.supplied and name in self.version.schema.inputs:
-            return f"{message} {_('An admin supplies its value.')}"
+            return f"{message} " + _("An admin supplies its value.")
         return message
 
     def own_fault(self, name: str, value: Any, *, is_secret: bool) -> str | None:

@@ -89,10 +89,12 @@ def _why_it_holds(rule: ApprovalRule, run: Run) -> str | None:
     if rule.cost_above is None:
         return None
     is_above = Q(monthly_cost=None) | Q(monthly_cost__gt=rule.cost_above)
-    found = Run.objects.filter(MAY_COST_MORE, is_above, pk=run.pk).values("monthly_cost").first()
+    found = (
+        Run.objects.filter(MAY_COST_MORE, is_above, pk=run.pk).values("monthly_cost", "cost_detail").first()
+    )
     if found is None:
         return None
-    amount = {"amount": written(rule.cost_above, "").rstrip()}
+    amount = {"amount": written(rule.cost_above, found["cost_detail"].get("currency", "")).rstrip()}
     if found["monthly_cost"] is None:
         return _("A rule covers monthly estimates above %(amount)s, and this one is not known.") % amount
     return _("A rule covers monthly estimates above %(amount)s.") % amount

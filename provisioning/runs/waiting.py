@@ -46,4 +46,4 @@ def _waiting_for_a_worker(run: Run) -> list[str]:
         reason = _("Every worker is busy.")
     else:
         reason = _("A worker is about to take it.")
-    return [f"{reason} {_('It is number %(place)d in line.') % {'place': line.index(run.pk) + 1}}"]
+    return [f"{reason} " + _("It is number %(place)d in line.") % {"place": line.index(run.pk) + 1}]

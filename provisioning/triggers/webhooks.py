@@ -28,7 +28,7 @@ def send(delivery: Delivery, message: Message, channel: Channel, workspaces: lis
 def slack_payload(message: Message) -> dict[str, Any]:
     """Slack shows the blocks. Its imitators show `text`, as Markdown, so that has no comment or name."""
     texts = [message.headline, *message.lines, *([f"“{message.comment}”"] if message.comment else [])]
-    link = f"<{_escaped(message.link)}|{_escaped(_('Open in Formwork'))}>"
+    link = "<{}|{}>".format(_escaped(message.link), _escaped(_("Open in Formwork")))
     plain = [{"type": "plain_text", "text": _escaped(text), "emoji": False} for text in texts]
     blocks = [{"type": "section", "text": text} for text in (*plain, {"type": "mrkdwn", "text": link})]
     # A zero-width space keeps an imitator from seeing a mention or a link.

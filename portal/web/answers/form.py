@@ -237,7 +237,7 @@ class AnswerForm:
             leaf for leaf in values.leaves(self.given.get(name)) if isinstance(leaf, str) and "\n" not in leaf
         ]
         if any(text != text.strip() for text in texts):
-            return f"{message} {_('The answer starts or ends with a space.')}"
+            return f"{message} " + _("The answer starts or ends with a space.")
         return message
 
 

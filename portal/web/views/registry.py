@@ -134,7 +134,7 @@ def publish(request: Request, org: str) -> HttpResponse:
                 try:
                     publishing.set_no_code(request.user, version.module, True, version)
                 except Refused as refusal:
-                    messages.warning(request, f"{_('It is not in the catalog yet.')} {refusal}")
+                    messages.warning(request, _("It is not in the catalog yet.") + f" {refusal}")
             return redirect("module_version", version.module_id, version.version)
     return page(request, "registry/publish.html", organization, form=form)
 

@@ -1,5 +1,6 @@
 """The shipped Japanese catalogue, and how a reader comes to see it."""
 
+import ast
 import re
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from tests.support.modules import ROOT
 from tests.support.pages import Person, address, attribute, text, texts
 
 CATALOGUE = "portal/locale/ja/LC_MESSAGES/django.po"
+PACKAGES = ("portal", "provisioning", "registry", "core", "engine")
 PLACEHOLDER_OR_MARKUP = re.compile(r"%(?:\(\w+\))?[sd%]|\{\{?\w+\}\}?|</?\w+[^>]*>")
 
 
@@ -51,9 +53,22 @@ def test_the_compiled_catalogue_is_up_to_date(catalogue):
     assert wordings(compiled) == wordings(catalogue), "Run `make messages`."
 
 
+def test_no_text_hides_from_makemessages_in_an_f_string():
+    hidden = [
+        f"{path.relative_to(ROOT)}:{call.lineno}"
+        for package in PACKAGES
+        for path in (ROOT / package).rglob("*.py")
+        for string in ast.walk(ast.parse(path.read_text()))
+        if isinstance(string, ast.JoinedStr)
+        for call in ast.walk(string)
+        if isinstance(call, ast.Call) and re.fullmatch(r"_|\w*gettext\w*", ast.unparse(call.func))
+    ]
+    assert hidden == []
+
+
 @pytest.mark.slow
 def test_the_catalogue_holds_exactly_the_text_in_the_source(catalogue, tmp_path):
-    for folder in ("portal", "provisioning", "registry", "core", "engine", "templates"):
+    for folder in (*PACKAGES, "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.pyc", "locale"))
     (tmp_path / "locale").mkdir()
     # Without settings, makemessages writes to ./locale and cannot reach the checkout's catalogue.

@@ -84,7 +84,9 @@ def test_an_amount_never_gives_a_secret_away(cast):
         prices.set_prices(cast.owner, cast.offering, base=0, inputs={"password": {"options": {"a": 1}}})
 
 
-@pytest.mark.parametrize(("size", "ending"), [("large", "50."), ("huge", "50, and this one is not known.")])
+@pytest.mark.parametrize(
+    ("size", "ending"), [("large", "50 USD."), ("huge", "50 USD, and this one is not known.")]
+)
 def test_a_waiting_plan_names_the_amount_that_holds_it(cast, size, ending):
     approval_above(cast, 50)
     [reason] = gate.reasons_to_wait(planned(cast.order({"size": size})))
