@@ -55,11 +55,15 @@ LONGEST = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     places = {name: place for place, name in enumerate(LONGEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
         item.runtest = with_room_for_calls(item.runtest)
+        # Each run takes seconds. In the quick suite, test_lifecycle.py stands for them.
+        if "live" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
     # What is loaded by now lives to the end, so the collector need not keep looking at it.
     gc.freeze()
 
