@@ -1,7 +1,7 @@
 """Short answers to the run page's polls. Each checks access; what it says is worked out once for all."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -22,7 +22,7 @@ from core.roles import Action
 from core.subqueries import compiled_once
 from portal.web.pages import Request
 from portal.web.run_news import ACTIONS, News, listed_changes, news_of
-from provisioning.runs.models import RUNNING, Run
+from provisioning.runs.models import RUNNING, ResourceChange, Run
 
 # Shorter than the page's pace, so that nobody is told what she was told last time.
 _FRESH_SECONDS = 0.8
@@ -35,6 +35,12 @@ _recent = LocMemCache("watched runs", {})
 @compiled_once
 def _if_permitted(actor: User, pk: str) -> QuerySet[Run]:
     return Run.objects.permitted(actor, Action.REVIEW).filter(pk=pk)
+
+
+def run_for(actor: User, pk: str) -> Run:
+    for run in Run.objects.filter(pk__in=_if_permitted(actor, pk)).select_related("workspace__organization"):
+        return run
+    raise NotPermitted
 
 
 def status_for(actor: User, pk: str) -> str:
@@ -72,9 +78,7 @@ def shared_context(request: Request, run: Run, news: News, *, is_step: bool = Fa
     listed = listed_changes(run, only)
     pages = Paginator(listed.defer("attributes") if is_long_plan or is_step else listed, _CHANGES_PER_PAGE)
     pages.count = news.tally[only or "total"]
-    changes, badge_for = pages.get_page(request.GET.get("page")), _badges(run)
-    for change in changes:
-        change.badge = badge_for(change.progress)  # type: ignore[attr-defined]
+    changes = pages.get_page(request.GET.get("page"))
     query = urlencode({"page": changes.number, "only": only, "seen": f"{news.stage}.{news.step}"})
     return vars(news) | {
         "run": run,
@@ -83,9 +87,11 @@ def shared_context(request: Request, run: Run, news: News, *, is_step: bool = Fa
         "is_long_plan": is_long_plan,
         "only": only,
         "changes": changes,
+        "rows": partial(_with_badges, run, changes),
         "poll_address": f"{reverse('run', args=[run.pk])}?{query}",
     }
 
 
-def _badges(run: Run) -> Callable[[str], str]:
-    return cache(lambda progress: render_to_string("runs/progress.html", {"run": run, "progress": progress}))
+def _with_badges(run: Run, changes: Iterable[ResourceChange]) -> list[tuple[ResourceChange, str]]:
+    badge = cache(lambda progress: render_to_string("runs/progress.html", {"run": run, "progress": progress}))
+    return [(change, badge(change.progress)) for change in changes]

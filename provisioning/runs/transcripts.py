@@ -1,9 +1,9 @@
 """A run's plan and apply as others follow them: a status, a log that only grows, the plan's JSON."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
+from django.core.cache.backends.locmem import LocMemCache
 from django.db.models import Sum
 
 from core import audit
@@ -20,6 +20,8 @@ _WHILE = {
     "apply": {Status.APPLY_QUEUED: "queued", Status.APPLYING: "running"},
 }
 _AFTER = {Status.APPLIED: "finished", Status.ERRORED: "errored", Status.CANCELED: "canceled"}
+# The chunk that was read last, and its offset. A CLI reads on from there, in hundreds of requests.
+_bookmarks = LocMemCache("log bookmarks", {})
 
 
 def status_of(run: Run, phase: str) -> str:
@@ -33,25 +35,28 @@ def status_of(run: Run, phase: str) -> str:
 
 def read_log(run: Run, phase: str, offset: int, limit: int) -> bytes:
     """`run` must have been read first: only then is the log of a phase that has ended complete."""
-    found, start = [], 0
-    for size, content in _pieces(run, phase):
-        if start + size > offset:
-            found.append(content()[max(offset - start, 0) : offset + limit - start])
-        start += size
-        if start >= offset + limit:
-            break
-    return b"".join(found)
+    pieces = _pieces(run, phase, offset, offset + limit)
+    return b"".join(text[max(offset - start, 0) : offset + limit - start] for start, text in pieces)
 
 
-def _pieces(run: Run, phase: str) -> Iterator[tuple[int, Callable[[], bytes]]]:
+def _pieces(run: Run, phase: str, offset: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """At least those between the two offsets, each with where it starts."""
     # The CLIs never show the first three lines of an apply.
     opening = _START + b"\n\n\n" * (phase == "apply")
-    yield len(opening), lambda: opening
-    for pk, size in run.log_chunks.filter(phase=phase).values_list("pk", "size"):
-        yield size, partial(_text_of, pk)
-    if status_of(run, phase) in _ENDED:
-        closing = "".join(f"{line}\n" for line in _closing(run, phase)).encode(errors="replace") + _END
-        yield len(closing), lambda: closing
+    yield 0, opening
+    chunks, key = run.log_chunks.filter(phase=phase), f"{run.pk}.{phase}"
+    first, start = _bookmarks.get(key, (0, 0))
+    if not (first and start <= offset and chunks.filter(pk=first).exists()):
+        first, start = 0, len(opening)
+    for pk, size in chunks.filter(pk__gte=first).values_list("pk", "size").iterator(100):
+        if start >= end:
+            return
+        if start + size > offset:
+            _bookmarks.set(key, (pk, start))
+            yield start, _text_of(pk)
+        start += size
+    if start < end and status_of(run, phase) in _ENDED:
+        yield start, "".join(f"{line}\n" for line in _closing(run, phase)).encode(errors="replace") + _END
 
 
 def _text_of(chunk_id: int) -> bytes:

@@ -31,7 +31,7 @@ _SETTINGS_PER_PAGE = 50
 def run(request: Request, pk: str) -> HttpResponse:
     if request.htmx and (short_answer := watching.short_answer(request, pk)):
         return short_answer
-    run = find(Run, request.user, Action.REVIEW, pk=pk)
+    run = watching.run_for(request.user, pk)
     workspace, news = run.workspace, news_of(run)
 
     def may(action: Action) -> SimpleLazyObject:

@@ -11,6 +11,7 @@ from django.utils import timezone
 from portal.web import pacing, watching
 from provisioning.runs.models import ResourceChange, Run
 from provisioning.runs.state_changes import upload_state
+from provisioning.runs.transcripts import read_log
 from tests.support.pages import Person, address, attribute, text, texts
 
 POLL = {"HX-Request": "true", "Formwork-Poll": "true"}
@@ -75,6 +76,15 @@ def test_watchers_share_the_news_but_not_the_check_of_access(cast, run, monkeypa
     assert poll(viewer, page).status_code == 404
 
 
+def test_shared_rows_follow_the_news_and_the_readers_language(cast, run):
+    viewer, progress = Person(cast.viewer), f"#change-{run.changes.first().pk}-progress"
+    assert text(Person(cast.requester).opens("run", run), progress) == "Waiting"
+    run.changes.update(progress="done")
+    assert text(viewer.opens("run", run), progress) == "Done"
+    viewer.client.defaults["HTTP_ACCEPT_LANGUAGE"] = "ja"
+    assert text(viewer.opens("run", run), progress) == "完了"
+
+
 def test_pages_rest_only_when_their_polls_take_more_than_their_share(cast, run, monkeypatch):
     budget = pacing.Budget()
     assert [budget.rest_after(0.05) for _ in range(5)] == [0] * 5
@@ -126,6 +136,19 @@ def test_the_log_grows_and_then_keeps_only_its_newest_lines(cast, run):
     assert (cut["HX-Retarget"], texts(cut, "[hx-get]")) == ("#log-text", [])
     assert numbers(cut) == list(range(2501, 4500))
     assert viewer.client.get(attribute(cut, "a", "href")).content.count(b"\n") == 4500
+
+
+@pytest.mark.parametrize("limit", [1, 7, 1000])
+def test_a_log_reads_the_same_in_any_pieces_and_order_also_when_it_was_begun_anew(run, limit):
+    for letter, length in ((b"a", 5), (b"b", 9)):
+        run.log_chunks.all().delete()
+        chunks = [b"%d" % number + letter * length for number in range(8)]
+        for chunk in chunks:
+            run.log_chunks.create(phase="apply", text=chunk)
+        whole = b"\x02\n\n\n" + b"".join(chunks)
+        offsets = range(0, len(whole) + 2, 3)
+        for offset in (*reversed(offsets), *offsets):
+            assert read_log(run, "apply", offset, limit) == whole[offset : offset + limit]
 
 
 def test_a_comparison_shows_the_first_settings_of_each_resource_and_all_of_one(cast):
