@@ -159,6 +159,9 @@ async def keep_polling(connection: Connection, part: bytes, findings: Findings) 
             if status not in (200, 204) or "HX-Redirect" in headers:
                 findings.errors.append(f"{status} for {path}")
                 return
+            if headers.get("HX-Reswap") == "none" and not _POLLED.search(part):
+                # Only the headline was swapped, so the page asks as before.
+                status = 204
     connection.close()
 
 

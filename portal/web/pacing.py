@@ -11,6 +11,7 @@ SHARE = 0.1
 # A few people never reach this much debt, so their pages keep their own pace.
 GRACE_SECONDS = 3
 LONGEST_REST_SECONDS = 10
+_CROWDED = "formwork.crowded"
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -20,6 +21,10 @@ class Budget:
 
     def __init__(self) -> None:
         self._paid_at, self._lock = 0.0, threading.Lock()
+
+    @property
+    def is_spent(self) -> bool:
+        return self._paid_at - time.monotonic() > GRACE_SECONDS + LONGEST_REST_SECONDS / 2
 
     def rest_after(self, processor_seconds: float) -> float:
         with self._lock:
@@ -35,10 +40,16 @@ def paced(get_response: Handler) -> Handler:
     budget = Budget()
 
     def respond(request: HttpRequest) -> HttpResponse:
-        started = time.thread_time()
+        started, is_poll = time.thread_time(), "Formwork-Poll" in request.headers
+        request.META[_CROWDED] = is_poll and budget.is_spent
         response = get_response(request)
-        if "Formwork-Poll" in request.headers and (rest := budget.rest_after(time.thread_time() - started)):
+        if is_poll and (rest := budget.rest_after(time.thread_time() - started)):
             response["Formwork-Rest"] = f"{rest:.1f}"
         return response
 
     return respond
+
+
+def is_crowded(request: HttpRequest) -> bool:
+    """Whether this is one of so many polls that it should get only what is cheap."""
+    return bool(request.META.get(_CROWDED))

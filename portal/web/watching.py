@@ -20,9 +20,10 @@ from core.identifiers import digest
 from core.models import User
 from core.roles import Action
 from core.subqueries import compiled_once
+from portal.web import pacing
 from portal.web.pages import Request
 from portal.web.run_news import ACTIONS, News, listed_changes, news_of
-from provisioning.runs.models import RUNNING, ResourceChange, Run
+from provisioning.runs.models import QUEUED, RUNNING, ResourceChange, Run
 
 # Shorter than the page's pace, so that nobody is told what she was told last time.
 _FRESH_SECONDS = 0.8
@@ -55,20 +56,23 @@ def short_answer(request: Request, pk: str) -> HttpResponse | None:
     status, given = status_for(request.user, pk), request.GET
     key = digest(repr((pk, status, get_language(), given.get("page"), given.get("only"))))
     latest: Any = _recent.get_or_set(key, lambda: _latest(request, pk), _FRESH_SECONDS)
-    stage, step, update = latest
+    stage, step, update, headline = latest
     seen_stage, _, seen_step = given.get("seen", "").partition(".")
     if seen_stage != stage:
-        return None
+        # Nobody need act while a run is under way, so a crowd makes do with the headline until it rests.
+        can_wait = status in (*QUEUED, *RUNNING) and pacing.is_crowded(request)
+        return reswap(HttpResponse(headline), "none") if can_wait else None
     return HttpResponse(status=204) if seen_step == step else reswap(HttpResponse(update), "none")
 
 
-def _latest(request: Request, pk: str) -> tuple[str, str, str]:
+def _latest(request: Request, pk: str) -> tuple[str, str, str, str]:
     runs = Run.objects.select_related("workspace").defer("answers", "environment", "secrets")
     run = get_object_or_404(runs, pk=pk)
     news = news_of(run)
     # Rendered without the request, so that nothing of one reader's can reach another.
-    update = render_to_string("runs/step.html", shared_context(request, run, news, is_step=True))
-    return news.stage, news.step, update
+    context = shared_context(request, run, news, is_step=True)
+    update, headline = (render_to_string(f"runs/{name}.html", context) for name in ("step", "standing"))
+    return news.stage, news.step, update, headline
 
 
 def shared_context(request: Request, run: Run, news: News, *, is_step: bool = False) -> dict[str, Any]:

@@ -98,6 +98,23 @@ def test_pages_rest_only_when_their_polls_take_more_than_their_share(cast, run, 
     assert float(poll(viewer, page)["Formwork-Rest"]) == pacing.LONGEST_REST_SECONDS
 
 
+def test_a_crowd_gets_only_the_headline_until_it_thins_or_the_run_rests(cast, run, monkeypatch):
+    viewer = Person(cast.viewer)
+    Run.objects.filter(pk=run.pk).update(status="planning", planned_at=None)
+    page = viewer.opens("run", run)
+    Run.objects.filter(pk=run.pk).update(status="applying", planned_at=timezone.now())
+    assert texts(poll(viewer, page), "#live #headline") == ["Creating 1 of 120"]
+
+    monkeypatch.setattr(pacing, "SHARE", 1e-9)
+    poll(viewer, page)
+    short = poll(viewer, page)
+    assert (text(short, "#headline"), texts(short, "#live, #watch")) == ("Creating 1 of 120", [])
+    assert poll(Person(cast.colleague), page).status_code == 404
+    for status, headline in (("planned", "Waiting for confirmation"), ("applied", "Ready")):
+        Run.objects.filter(pk=run.pk).update(status=status, auto_apply=False)
+        assert text(poll(viewer, page), "#live #headline") == headline
+
+
 def test_a_long_plan_is_paged_and_filtered_and_its_settings_come_when_unfolded(cast, run):
     viewer = Person(cast.viewer)
     page = viewer.opens("run", run)
