@@ -7,10 +7,10 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponse
 
 # Of one core, for each web process.
-SHARE = 0.1
+SHARE = 0.06
 # A few people never reach this much debt, so their pages keep their own pace.
 GRACE_SECONDS = 3
-LONGEST_REST_SECONDS = 10
+LONGEST_REST_SECONDS = 15
 _CROWDED = "formwork.crowded"
 
 Handler = Callable[[HttpRequest], HttpResponse]

@@ -86,6 +86,7 @@ def test_shared_rows_follow_the_news_and_the_readers_language(cast, run):
 
 
 def test_pages_rest_only_when_their_polls_take_more_than_their_share(cast, run, monkeypatch):
+    monkeypatch.setattr(pacing, "SHARE", 0.1)
     budget = pacing.Budget()
     assert [budget.rest_after(0.05) for _ in range(5)] == [0] * 5
     assert budget.rest_after(0.25) == pytest.approx(2, abs=0.5)
