@@ -23,6 +23,7 @@ _INSIDE = """
   <label class="mode{mode_class}">{send} <select name="{path}:mode">{modes}</select></label>
 """
 _LAYOUT = '<input type="hidden" name="{}:layout" value="{}">'
+_OPTIONAL = ' <span class="optional">{}</span>'
 _SINGLE = '<div class="field{field_class}"><label for="{path}">{label}</label>' + _INSIDE + "</div>"
 _GROUP = (
     '<fieldset id="{path}" aria-describedby="{path}:hint {path}:fault" class="field{field_class}">'
@@ -40,9 +41,7 @@ def field_html(widget: "Widget", notes: SafeString = _NOTHING) -> SafeString:
         path=path,
         field_class=" has-fault" if fault else "",
         legend_class="unseen" if widget.is_named_by_key else "",
-        label=f'{label} <span class="optional">{escape(_("(optional)"))}</span>'
-        if widget.is_optional
-        else label,
+        label=label + _OPTIONAL.format(escape(_("(optional)"))) if widget.is_optional else label,
         notes=notes,
         hint=hint and f"<p>{escape(hint)}</p>",
         fault=escape(fault.message) if fault else "",

@@ -76,6 +76,19 @@ def test_watchers_share_the_news_but_not_the_check_of_access(cast, run, monkeypa
     assert poll(viewer, page).status_code == 404
 
 
+def test_a_run_that_goes_during_a_poll_is_not_found(cast, run, monkeypatch):
+    viewer = Person(cast.viewer)
+    page, status_for = viewer.opens("run", run), watching.status_for
+
+    def check_and_then_lose_it(actor, pk):
+        status = status_for(actor, pk)
+        Run.objects.filter(pk=pk).delete()
+        return status
+
+    monkeypatch.setattr(watching, "status_for", check_and_then_lose_it)
+    assert poll(viewer, page).status_code == 404
+
+
 def test_shared_rows_follow_the_news_and_the_readers_language(cast, run):
     viewer, progress = Person(cast.viewer), f"#change-{run.changes.first().pk}-progress"
     assert text(Person(cast.requester).opens("run", run), progress) == "Waiting"
