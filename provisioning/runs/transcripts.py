@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.core.cache.backends.locmem import LocMemCache
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 
 from core import audit
 from core.access import require
@@ -20,6 +20,7 @@ _WHILE = {
     "apply": {Status.APPLY_QUEUED: "queued", Status.APPLYING: "running"},
 }
 _AFTER = {Status.APPLIED: "finished", Status.ERRORED: "errored", Status.CANCELED: "canceled"}
+_BATCH = 20
 # The chunk that was read last, and its offset. A CLI reads on from there, in hundreds of requests.
 _bookmarks = LocMemCache("log bookmarks", {})
 
@@ -48,7 +49,7 @@ def _pieces(run: Run, phase: str, offset: int, end: int) -> Iterator[tuple[int, 
     first, start = _bookmarks.get(key, (0, 0))
     if not (first and start <= offset and chunks.filter(pk=first).exists()):
         first, start = 0, len(opening)
-    for pk, size in chunks.filter(pk__gte=first).values_list("pk", "size").iterator(100):
+    for pk, size in _sizes_from(first, chunks):
         if start >= end:
             return
         if start + size > offset:
@@ -57,6 +58,13 @@ def _pieces(run: Run, phase: str, offset: int, end: int) -> Iterator[tuple[int, 
         start += size
     if start < end and status_of(run, phase) in _ENDED:
         yield start, "".join(f"{line}\n" for line in _closing(run, phase)).encode(errors="replace") + _END
+
+
+def _sizes_from(first: int, chunks: QuerySet[LogChunk]) -> Iterator[tuple[int, int]]:
+    """Not by `iterator`, for which PostgreSQL would copy all the remaining rows in every request."""
+    while batch := list(chunks.filter(pk__gte=first).values_list("pk", "size")[:_BATCH]):
+        yield from batch
+        first = batch[-1][0] + 1
 
 
 def _text_of(chunk_id: int) -> bytes:

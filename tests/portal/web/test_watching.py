@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from portal.web import pacing, watching
+from provisioning.runs import transcripts
 from provisioning.runs.models import ResourceChange, Run
 from provisioning.runs.state_changes import upload_state
 from provisioning.runs.transcripts import read_log
@@ -170,7 +171,8 @@ def test_the_log_grows_and_then_keeps_only_its_newest_lines(cast, run):
 
 
 @pytest.mark.parametrize("limit", [1, 7, 1000])
-def test_a_log_reads_the_same_in_any_pieces_and_order_also_when_it_was_begun_anew(run, limit):
+def test_a_log_reads_the_same_in_any_pieces_and_order_also_when_it_was_begun_anew(run, limit, monkeypatch):
+    monkeypatch.setattr(transcripts, "_BATCH", 3)
     for letter, length in ((b"a", 5), (b"b", 9)):
         run.log_chunks.all().delete()
         chunks = [b"%d" % number + letter * length for number in range(8)]
